@@ -1,0 +1,1 @@
+"""seldjax finds which sounds occur in a recording, when, and from where."""

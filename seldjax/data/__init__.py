@@ -1,0 +1,1 @@
+"""Dataset layouts, the feature cache, the store and its pipelines."""

@@ -1,0 +1,1 @@
+"""From a network's frame outputs to events. NumPy only."""

@@ -1,0 +1,8 @@
+"""The error that a user can fix."""
+
+
+class UserError(ValueError):
+    """A bad file or setting. The message names it, the cause and the remedy, in a line or two.
+
+    The command line prints it without a traceback and exits 2.
+    """

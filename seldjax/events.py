@@ -1,0 +1,83 @@
+"""Tables of events, in memory. Classes and clips are indices into lists that the caller holds."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+FRAME_SECONDS = 0.1  # the hop of SELD labels
+
+
+class Event(NamedTuple):
+    """One named event, in seconds, degrees and metres. What a model does not give is None."""
+
+    onset: float
+    offset: float
+    label: str
+    azimuth: float | None = None
+    elevation: float | None = None
+    distance: float | None = None
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Columns:
+    """Arrays of one length, indexed together."""
+
+    def _columns(self) -> list[np.ndarray]:
+        return [getattr(self, field.name) for field in dataclasses.fields(self)]
+
+    def __len__(self) -> int:
+        return len(self._columns()[0])
+
+    def __getitem__(self, rows: np.ndarray | slice) -> Self:
+        return type(self)(*(column[rows] for column in self._columns()))
+
+    @classmethod
+    def of(cls, rows: Sequence[Sequence[float]] | np.ndarray = ()) -> Self:
+        """The table whose rows hold the fields in order."""
+        fields = dataclasses.fields(cls)
+        columns = np.asarray(rows, np.float64).reshape(-1, len(fields)).T
+        return cls(*(c.astype(f.metadata["dtype"]) for f, c in zip(fields, columns, strict=True)))
+
+    @classmethod
+    def concatenate(cls, tables: Sequence[Self]) -> Self:
+        parts = (table._columns() for table in [cls.of(), *tables])
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+_INDEX = {"dtype": np.int64}
+_REAL = {"dtype": np.float64}
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Frames(_Columns):
+    """One recording's SELD labels: a row for each source in each 100 ms frame.
+
+    Rows keep their file's order, on which the official scores depend. `distance` is in metres,
+    and NaN where it is unknown.
+    """
+
+    frame: np.ndarray = dataclasses.field(metadata=_INDEX)
+    label: np.ndarray = dataclasses.field(metadata=_INDEX)
+    track: np.ndarray = dataclasses.field(metadata=_INDEX)
+    azimuth: np.ndarray = dataclasses.field(metadata=_REAL)
+    elevation: np.ndarray = dataclasses.field(metadata=_REAL)
+    distance: np.ndarray = dataclasses.field(metadata=_REAL)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Spans(_Columns):
+    """SED labels of any number of clips: a row for each event, in seconds."""
+
+    clip: np.ndarray = dataclasses.field(metadata=_INDEX)
+    label: np.ndarray = dataclasses.field(metadata=_INDEX)
+    onset: np.ndarray = dataclasses.field(metadata=_REAL)
+    offset: np.ndarray = dataclasses.field(metadata=_REAL)
+
+
+class FrameScores(NamedTuple):
+    """One clip's SED scores: frame i of `values` (frames, classes) spans `edges[i:i + 2]` s."""
+
+    edges: np.ndarray
+    values: np.ndarray

@@ -1,0 +1,1 @@
+"""From audio to the networks' input maps."""

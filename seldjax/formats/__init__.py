@@ -1,0 +1,1 @@
+"""Audio and label files. NumPy only."""

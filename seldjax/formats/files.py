@@ -1,0 +1,37 @@
+"""Finding files, and writing them whole or not at all."""
+
+import contextlib
+import os
+import uuid
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+
+def find_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
+    """Files at any depth with one of the lower-case `suffixes`, sorted. Hidden ones are skipped."""
+    found, seen = [], set()
+    for parent, children, names in os.walk(folder, followlinks=True):
+        real = os.path.realpath(parent)
+        if real in seen:  # a link back to a folder that is already listed
+            children.clear()
+            continue
+        seen.add(real)
+        children[:] = sorted(c for c in children if not c.startswith(".") and c != "__MACOSX")
+        found += [
+            Path(parent, name)
+            for name in names
+            if not name.startswith(".") and os.path.splitext(name)[1].lower() in suffixes
+        ]
+    return sorted(found)
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A hidden file to write, which becomes `path` if the block ends without an error."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,17 @@
+"""Sizes past which input is refused, set well above real use. `docs/limits.md` lists them."""
+
+from seldjax.errors import UserError
+
+MAX_CLASSES = 1_000
+MAX_CHANNELS = 256
+MIN_SAMPLE_RATE = 1_000
+MAX_SAMPLE_RATE = 768_000
+MAX_SECONDS = 7 * 24 * 3600
+MAX_FRAME = MAX_SECONDS * 10
+MAX_EVENTS_PER_FRAME = 1_000
+
+
+def check(value: float, limit: float, what: str) -> None:
+    """Refuses `value` above `limit`. `what` names the file and the quantity."""
+    if value > limit:
+        raise UserError(f"{what} is {value:,.0f}, past the limit of {limit:,.0f}.")

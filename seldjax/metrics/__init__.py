@@ -1,0 +1,1 @@
+"""The official DCASE scores. NumPy only."""

@@ -1,0 +1,1 @@
+"""The networks, as Flax NNX modules. Arrays are channel-last."""

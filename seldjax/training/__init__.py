@@ -1,0 +1,1 @@
+"""The one trainer. It serves both tasks and knows neither."""
