@@ -1,0 +1,122 @@
+"""Audio from files or arrays, as float32 blocks at one rate and in one channel layout."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import soundfile
+import soxr
+
+from seldjax.errors import UserError
+from seldjax.formats import ambisonics as ambi
+from seldjax.formats import files
+from seldjax.formats.audio_sources import AudioInfo as AudioInfo
+from seldjax.formats.audio_sources import Reader, Source, name_of, open_audio
+from seldjax.formats.audio_sources import Samples as Samples
+
+Layout = Literal["mono", "foa", "mic"]
+
+AUDIO_SUFFIXES = frozenset(
+    {".wav", ".wave", ".bwf", ".rf64", ".w64", ".amb", ".aif", ".aiff", ".caf"}
+    | {".flac", ".ogg", ".oga", ".opus", ".mp3"}
+)
+_BLOCK_VALUES = 2**19  # 2 MB of float32, which stays in the processor's cache
+
+
+def find_audio(path: Path) -> list[Path]:
+    """The file itself, or the audio files at any depth of a folder."""
+    if path.is_file():
+        return [path]
+    if not path.is_dir():
+        raise UserError(f"{path} does not exist. Give an audio file or a folder of them.")
+    if found := files.find_files(path, AUDIO_SUFFIXES):
+        return found
+    raise UserError(f"{path} holds no audio files. Use WAV, FLAC, Ogg, AIFF, CAF or MP3.")
+
+
+def info(source: Source) -> AudioInfo:
+    """The size of the audio, from its header. Refuses an empty, cut-off or oversized file."""
+    with open_audio(source) as reader:
+        return reader.info
+
+
+def check_layout(source: Source, info: AudioInfo, layout: Layout) -> None:
+    """Refuses a number of channels that `layout` cannot have. Mono is the mean of any number."""
+    channels = info.channels
+    found = f"{name_of(source)} has {channels} channel{'s' * (channels != 1)}"
+    if layout == "foa" and (channels < 4 or math.isqrt(channels) ** 2 != channels):
+        raise UserError(f"{found}, but FOA needs 4 (or 9, 16, ... for higher-order ambisonics).")
+    if layout == "mic" and channels != 4:
+        raise UserError(f"{found}, but MIC needs the 4 of a tetrahedral array.")
+
+
+def check_same_length(foa: Source, mic: Source) -> None:
+    """Refuses a pair whose lengths differ by more than resampling explains."""
+    a, b = info(foa), info(mic)
+    if abs(a.seconds - b.seconds) > 1e-3:
+        raise UserError(
+            f"{name_of(foa)} (FOA) lasts {a.seconds:.3f} s but {name_of(mic)} (MIC) lasts "
+            f"{b.seconds:.3f} s. Give two recordings of the same scene, cut alike."
+        )
+
+
+def read_blocks(
+    source: Source, *, sample_rate: int, layout: Layout, ambisonics: ambi.Convention | None = None
+) -> Iterator[np.ndarray]:
+    """Float32 (samples, channels) blocks of bounded size. FOA comes out as first-order AmbiX.
+
+    With no `ambisonics`, FOA is taken as AmbiX, and refused if it is clearly FuMa.
+    """
+    if ambisonics not in (None, *ambi.CONVENTIONS):
+        raise UserError(f"--ambisonics (data.ambisonics) is {ambisonics!r}. Use ambix or fuma.")
+    with open_audio(source) as reader:
+        frames, channels, rate = reader.info
+        check_layout(source, reader.info, layout)
+        if layout == "foa" and ambisonics is None:
+            _refuse_fuma(reader)
+        resampler = None
+        if rate != sample_rate:
+            resampler = soxr.ResampleStream(rate, sample_rate, 1 if layout == "mono" else 4)
+        step = max(1, _BLOCK_VALUES // channels // math.ceil(sample_rate / rate))
+        for start in range(0, frames, step):
+            block = reader.read(start, min(step, frames - start))
+            if layout == "foa":
+                block = ambi.to_ambix(block, ambisonics)
+            elif layout == "mono" and channels > 1:
+                block = block @ np.full((channels, 1), 1 / channels, np.float32)
+            block = np.ascontiguousarray(block)
+            if resampler:
+                block = resampler.resample_chunk(block, last=start + step >= frames)
+            if len(block):
+                yield block
+
+
+def read(
+    source: Source, *, sample_rate: int, layout: Layout, ambisonics: ambi.Convention | None = None
+) -> np.ndarray:
+    """All of `read_blocks` in one array."""
+    blocks = read_blocks(source, sample_rate=sample_rate, layout=layout, ambisonics=ambisonics)
+    return np.concatenate([np.zeros((0, 1 if layout == "mono" else 4), np.float32), *blocks])
+
+
+def write_wav(path: Path, audio: np.ndarray, sample_rate: int) -> None:
+    """Writes float (samples,) or (samples, channels) audio as 16-bit WAV, clipped to [-1, 1)."""
+    scaled = np.multiply(audio, 2**15, dtype=np.float32)
+    pcm = np.rint(scaled.clip(-(2**15), 2**15 - 1, out=scaled), out=scaled).astype(np.int16)
+    with files.replacing(path) as partial:
+        soundfile.write(partial, pcm, sample_rate, "PCM_16", format="WAV")
+
+
+def _refuse_fuma(reader: Reader) -> None:
+    if reader.declares_fuma:
+        evidence = "its header or suffix says so"
+    elif ambi.sounds_like_fuma(reader.read, reader.info.frames, reader.info.sample_rate):
+        evidence = "its W channel is about 3 dB down"
+    else:
+        return
+    raise UserError(
+        f"{reader.name} looks like FuMa ({evidence}), which read as AmbiX gives wrong directions. "
+        "State the convention: --ambisonics fuma or ambix (data.ambisonics for a dataset)."
+    )

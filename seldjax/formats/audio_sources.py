@@ -1,0 +1,168 @@
+"""One checked reader over audio files and arrays. `formats.audio` is the public face."""
+
+import contextlib
+import dataclasses
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import soundfile
+
+from seldjax import limits
+from seldjax.errors import UserError
+
+# libsndfile shortens a cut-off file in silence, and tells only its log.
+_CHUNK_SIZE = re.compile(
+    r"^ *(?:RIFF|RIFX|riff|Riff size|FORM) : (\d+) \(should be (\d+)\)", re.MULTILINE
+)
+_WHOLE_DATA = re.compile(r"^ *(?:data|SSND) : \d+$", re.MULTILINE)
+# What programs that write to a pipe, and so cannot go back, give as the size.
+_UNKNOWN_SIZES = (range(2**31 - 2**13, 2**31 + 2**8), range(2**32 - 2**8, 2**32))
+
+
+class AudioInfo(NamedTuple):
+    frames: int
+    channels: int
+    sample_rate: int
+
+    @property
+    def seconds(self) -> float:
+        return self.frames / self.sample_rate
+
+
+class Samples(NamedTuple):
+    """Audio in memory: (samples,) or (samples, channels). Integers span their type's range."""
+
+    values: np.ndarray
+    sample_rate: int
+
+
+Source = Path | Samples
+
+
+def name_of(source: Source) -> str:
+    return "The audio array" if isinstance(source, Samples) else str(source)
+
+
+@dataclasses.dataclass(frozen=True)
+class Reader:
+    """Random access to audio that is within the limits."""
+
+    name: str
+    info: AudioInfo
+    read_raw: Callable[[int, int], np.ndarray]
+    declares_fuma: bool = False
+
+    def __post_init__(self) -> None:
+        frames, channels, rate = self.info
+        if not frames or not channels:
+            raise UserError(f"{self.name} is empty: it holds no samples. Replace or remove it.")
+        if not rate >= limits.MIN_SAMPLE_RATE:
+            raise UserError(
+                f"{self.name} has a sample rate of {rate} Hz, "
+                f"below the limit of {limits.MIN_SAMPLE_RATE:,}."
+            )
+        limits.check(rate, limits.MAX_SAMPLE_RATE, f"{self.name}: the sample rate")
+        limits.check(channels, limits.MAX_CHANNELS, f"{self.name}: the number of channels")
+        limits.check(self.info.seconds, limits.MAX_SECONDS, f"{self.name}: the length in seconds")
+
+    def read(self, start: int, count: int) -> np.ndarray:
+        """Finite float32 (count, channels), with full scale at 1."""
+        raw = self.read_raw(start, count)
+        with np.errstate(over="ignore"):
+            block = raw.astype(np.float32)
+        if raw.dtype.kind != "f":
+            block *= 2.0 ** (1 - 8 * raw.itemsize)
+            return block - 1 if raw.dtype.kind == "u" else block
+        if not (finite := np.isfinite(block)).all():
+            at = (start + finite.all(axis=1).argmin()) / self.info.sample_rate
+            raise UserError(
+                f"{self.name} holds NaN or infinite samples, at {at:.3f} s. "
+                "Repair the audio or leave it out."
+            )
+        return block
+
+
+@contextlib.contextmanager
+def open_audio(source: Source) -> Iterator[Reader]:
+    if isinstance(source, Samples):
+        yield _array_reader(source)
+        return
+    try:
+        with soundfile.SoundFile(source) as file:
+            yield _file_reader(Path(source), file)
+    except soundfile.LibsndfileError as error:
+        raise _unreadable(Path(source), error) from None
+
+
+def _array_reader(samples: Samples) -> Reader:
+    name, values = name_of(samples), np.asarray(samples.values)
+    if values.ndim not in (1, 2) or values.dtype.kind not in "fiu":
+        raise UserError(
+            f"{name} is {values.dtype} of shape {values.shape}. "
+            "Give real numbers, as (samples,) or (samples, channels)."
+        )
+    if values.dtype.kind != "f" and values.itemsize == 8:
+        raise UserError(
+            f"{name} is {values.dtype}, whose full scale is unclear. "
+            "Give floats, or the type that was recorded, such as int16."
+        )
+    table = values[:, None] if values.ndim == 1 else values
+    frames, channels = table.shape
+    if 0 < frames < channels:
+        raise UserError(
+            f"{name} has shape {values.shape}, which looks like (channels, samples). "
+            "Transpose it to (samples, channels)."
+        )
+    info = AudioInfo(frames, channels, round(samples.sample_rate))
+    return Reader(name, info, lambda start, count: table[start : start + count])
+
+
+def _file_reader(path: Path, file: soundfile.SoundFile) -> Reader:
+    log = file.extra_info
+    if _is_cut_off(log, file.format):
+        raise _truncated(path)
+    # 16-bit samples come straight from the disk, and NumPy converts them faster than libsndfile.
+    dtype = "int16" if file.subtype == "PCM_16" else "float32"
+
+    def read_raw(start: int, count: int) -> np.ndarray:
+        file.seek(start)
+        if len(block := file.read(count, dtype, always_2d=True)) < count:
+            raise _truncated(path)
+        return block
+
+    info = AudioInfo(file.frames, file.channels, file.samplerate)
+    declares_fuma = "Ambisonic B" in log or path.suffix.lower() == ".amb"
+    reader = Reader(str(path), info, read_raw, declares_fuma)
+    if file.format in ("FLAC", "MP3"):  # their headers give no size in bytes to compare
+        try:
+            read_raw(file.frames - 1, 1)
+        except soundfile.LibsndfileError:
+            raise _truncated(path) from None
+    return reader
+
+
+def _is_cut_off(log: str, container: str) -> bool:
+    if container == "OGG":
+        return "lacks an end-of-stream bit" in log and "Junk after the last page" in log
+    if not (sizes := _CHUNK_SIZE.search(log)):
+        return False
+    if container != "W64" and _WHOLE_DATA.search(log):  # a wrong total, but every sample is there
+        return False
+    stated, present = map(int, sizes.groups())
+    return stated > present + 8 and not any(stated in unknown for unknown in _UNKNOWN_SIZES)
+
+
+def _truncated(path: Path) -> UserError:
+    return UserError(f"{path} is truncated: it ends before its header says. Copy or save it again.")
+
+
+def _unreadable(path: Path, error: soundfile.LibsndfileError) -> UserError:
+    try:
+        with path.open("rb") as file:
+            cause = error.error_string.rstrip(".") if file.read(1) else "the file is empty"
+    except OSError as system_error:
+        return UserError(f"{path} cannot be opened: {system_error.strerror}.")
+    return UserError(f"{path} cannot be read as audio ({cause}). Save it again as WAV or FLAC.")
