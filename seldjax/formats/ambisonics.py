@@ -10,12 +10,10 @@ CONVENTIONS = ("ambix", "fuma")
 
 _EXCERPTS = 48
 _WINDOWS_PER_EXCERPT = 6
-_WINDOW_SECONDS = 0.008  # short, so that a direct sound stands apart from its reflections
+_WINDOW_SECONDS = 0.01  # short, so that a direct sound stands apart from its reflections
 _BINS_PER_BAND = 4
 _TOP_HZ = 5_000  # above this, real microphones stray from the ideal patterns
 _MIN_COHERENCE = 0.8
-# Nearer to FuMa's 2 than to AmbiX's 1: a real microphone measured 1.55 once converted to AmbiX.
-_FUMA_RATIO = 1.75
 
 
 def to_ambix(audio: np.ndarray, convention: Convention | None) -> np.ndarray:
@@ -37,8 +35,8 @@ def sounds_like_fuma(read: Callable[[int, int], np.ndarray], frames: int, sample
     if not length:
         return False
     starts = np.linspace(0, frames - length, min(_EXCERPTS, frames // length), dtype=int)
-    audio = np.concatenate([read(start, length)[:, :4].T for start in starts.tolist()], axis=1)
-    votes = _votes(audio.reshape(4, -1, window), sample_rate)
+    audio = np.concatenate([read(start, length)[:, :4] for start in starts.tolist()])
+    votes = _votes(np.ascontiguousarray(audio.T).reshape(4, -1, window), sample_rate)
     by_band = np.sign(votes.sum(axis=0))
     # A steady tone in a room has any ratio, the same in every window, so bands must agree too.
     bands_agree = by_band.sum() >= max(3, np.count_nonzero(by_band) / 3)
@@ -58,4 +56,7 @@ def _votes(windows: np.ndarray, sample_rate: int) -> np.ndarray:
     # The intensity reaches this bound only for a plane wave, whatever the gain of W.
     one_source = (intensity**2).sum(axis=0) > _MIN_COHERENCE * omni * dipoles
     above_leakage = omni > 1e-4 * omni.max(axis=1, keepdims=True)
-    return np.sign(dipoles - _FUMA_RATIO * omni) * (one_source & above_leakage)
+    # The line lies between AmbiX's 1 and FuMa's 2, though real microphones reach 1.6 in AmbiX. It
+    # rises with the last channel's share: ahead in AmbiX, but overhead, and so rare, in FuMa.
+    line = 1.5 + 0.4 * power[3] / np.maximum(dipoles, 1e-30)
+    return np.sign(dipoles - line * omni) * (one_source & above_leakage)

@@ -22,6 +22,7 @@ AUDIO_SUFFIXES = frozenset(
     {".wav", ".wave", ".bwf", ".rf64", ".w64", ".amb", ".aif", ".aiff", ".caf"}
     | {".flac", ".ogg", ".oga", ".opus", ".mp3"}
 )
+_CHANNELS = {"mono": 1, "foa": 4, "mic": 4}
 _BLOCK_VALUES = 2**19  # 2 MB of float32, which stays in the processor's cache
 
 
@@ -78,7 +79,7 @@ def read_blocks(
             _refuse_fuma(reader)
         resampler = None
         if rate != sample_rate:
-            resampler = soxr.ResampleStream(rate, sample_rate, 1 if layout == "mono" else 4)
+            resampler = soxr.ResampleStream(rate, sample_rate, _CHANNELS[layout])
         step = max(1, _BLOCK_VALUES // channels // math.ceil(sample_rate / rate))
         for start in range(0, frames, step):
             block = reader.read(start, min(step, frames - start))
@@ -98,7 +99,13 @@ def read(
 ) -> np.ndarray:
     """All of `read_blocks` in one array."""
     blocks = read_blocks(source, sample_rate=sample_rate, layout=layout, ambisonics=ambisonics)
-    return np.concatenate([np.zeros((0, 1 if layout == "mono" else 4), np.float32), *blocks])
+    frames, _, rate = info(source)
+    audio = np.empty((frames * sample_rate // rate + 1, _CHANNELS[layout]), np.float32)
+    end = 0
+    for block in blocks:
+        audio[end : end + len(block)] = block
+        end += len(block)
+    return audio[:end]
 
 
 def write_wav(path: Path, audio: np.ndarray, sample_rate: int) -> None:
