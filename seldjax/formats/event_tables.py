@@ -1,0 +1,204 @@
+"""Tables with a row for each event or clip: DESED's, and the user's own."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from seldjax import limits
+from seldjax.events import Event, Spans
+from seldjax.formats.seld_labels import read_angles
+from seldjax.formats.tables import BLANKS, Table, read_table, write_table
+
+SYNONYMS = {
+    "file": ("filename", "audio file", "sound file", "path", "file path", "recording", "clip"),
+    "onset": ("start", "begin", "onset time", "start time", "begin time"),
+    "offset": ("end", "stop", "offset time", "end time", "stop time"),
+    "label": ("event_label", "annotation", "class", "class name", "species", "event", "category"),
+    "azimuth": ("az", "azi"),
+    "elevation": ("el", "ele"),
+    "distance": ("dist",),
+    "split": ("subset",),
+}
+_SPLITS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+_FILE = {"file": SYNONYMS["file"]}
+_EVENT = ("file", "onset", "offset", "label")
+_FORMULA = re.compile(r"'*[=+\-@\s]|.*\s$", re.DOTALL)  # or a name whose spaces would be trimmed
+
+
+def read_events(
+    path: Path, *, classes: Collection[str] | None = None, directions: bool = False
+) -> dict[str, list[Event]]:
+    """The events of each file, in the table's order. A name alone is a file with no event.
+
+    With `classes`, any other label is an error. With `directions`, so is an event without angles.
+    """
+    required = (*_EVENT, "azimuth", "elevation") if directions else _EVENT
+    table = read_table(path, required, SYNONYMS)
+    events: dict[str, list[Event]] = {name: [] for name in _files(table)}
+    table = _event_rows(table)
+    columns = [*(times.tolist() for times in read_times(table)), read_labels(table, classes)]
+    if "azimuth" in table and "elevation" in table:
+        places = [*read_angles(table, optional=not directions)]
+        if "distance" in table:
+            places.append(table.numbers("distance", 0, optional=True))
+        columns += [np.where(np.isnan(p), None, p).tolist() for p in places]  # type: ignore[call-overload]
+    for name, *fields in zip(_files(table), *columns, strict=True):
+        events[name].append(Event(*fields))
+    return events
+
+
+def read_spans(path: Path, classes: Sequence[str]) -> tuple[list[str], Spans]:
+    """An events table as arrays, and the file names that their `clip` counts."""
+    table = read_table(path, _EVENT, SYNONYMS)
+    clips = {name: i for i, name in enumerate(dict.fromkeys(_files(table)))}
+    table = _event_rows(table)
+    labels = {name: i for i, name in enumerate(classes)}
+    return list(clips), Spans(
+        np.array([clips[name] for name in _files(table)], np.int64),
+        np.array([labels[name] for name in read_labels(table, classes)], np.int64),
+        *read_times(table),
+    )
+
+
+def read_splits(path: Path) -> dict[str, str]:
+    """Each file's "train", "val" or "test". Empty if the table has no `split` column."""
+    table = read_table(path, _EVENT, SYNONYMS)
+    if "split" not in table:
+        return {}
+    names, splits = _files(table), [_SPLITS.get(s.lower(), s) for s in table.text("split")]
+    unknown = [split not in ("", *_SPLITS) for split in splits]
+    table.refuse(unknown, "split", "but must be train, val or test.")
+    found: dict[str, str] = {}
+    for row, (name, split) in enumerate(zip(names, splits, strict=True)):
+        if split and found.setdefault(name, split) != split:
+            table.fail(row, f"{name} is in both {found[name]} and {split}. Keep a file in one.")
+    if found:
+        unassigned = [name not in found for name in names]
+        table.refuse(unassigned, "split", "but other files have one. Write train, val or test.")
+    return found
+
+
+def read_weak(path: Path, *, classes: Collection[str] | None = None) -> dict[str, tuple[str, ...]]:
+    """The labels of each clip, from DESED's `filename` and comma-joined `event_labels`."""
+    synonyms = {**_FILE, "event_labels": ("labels", "tags")}
+    table = read_table(path, synonyms, synonyms)
+    tags: dict[str, tuple[str, ...]] = {}
+    for row, (name, cell) in enumerate(zip(_files(table), table.text("event_labels"), strict=True)):
+        labels = [] if cell in BLANKS else [s.strip() for s in cell.split(",") if s.strip()]
+        for label in labels:
+            if classes is not None and label not in classes:
+                table.fail(row, f"a label is {label!r}, {_unknown(classes)}")
+        tags[name] = tuple(dict.fromkeys([*tags.get(name, ()), *labels]))
+    return tags
+
+
+def read_filenames(path: Path) -> list[str]:
+    """The distinct names in a table's `filename` column, as DESED lists its unlabeled clips."""
+    return list(dict.fromkeys(_files(read_table(path, _FILE, _FILE))))
+
+
+def read_durations(path: Path) -> dict[str, float]:
+    """Seconds by file name. A file may be listed again with the same duration."""
+    synonyms = {**_FILE, "duration": ("length", "seconds")}
+    table = read_table(path, synonyms, synonyms)
+    seconds = table.numbers("duration", 0, limits.MAX_SECONDS)
+    table.refuse(seconds == 0, "duration", "but must be above zero.")
+    durations: dict[str, float] = {}
+    for row, (name, value) in enumerate(zip(_files(table), seconds.tolist(), strict=True)):
+        if durations.setdefault(name, value) != value:
+            table.fail(row, f"{name} lasts {value} s here and {durations[name]} s above. Keep one.")
+    return durations
+
+
+def read_times(table: Table) -> tuple[np.ndarray, np.ndarray]:
+    onset, offset = (table.numbers(name, 0, limits.MAX_SECONDS) for name in ("onset", "offset"))
+    table.refuse(offset < onset, "offset", "before the onset. It is the event's end, in seconds.")
+    return onset, offset
+
+
+def read_labels(table: Table, classes: Collection[str] | None) -> list[str]:
+    labels = _names(table, "label")
+    distinct = set(labels)
+    if "" in distinct:
+        table.fail(labels.index(""), "the event has no label. Name its class, or remove the row.")
+    limits.check(len(distinct), limits.MAX_CLASSES, f"The number of classes in {table.path}")
+    if classes is not None and (unknown := distinct.difference(classes)):
+        table.refuse([label in unknown for label in labels], "label", _unknown(classes))
+    return labels
+
+
+def to_spans(events: Iterable[Sequence[Event]], classes: Sequence[str]) -> Spans:
+    """The events of each clip in turn, as arrays."""
+    labels = {name: i for i, name in enumerate(classes)}
+    return Spans.of(
+        [(i, labels[e.label], e.onset, e.offset) for i, clip in enumerate(events) for e in clip]
+    )
+
+
+def write_events(
+    path: Path, events: Mapping[str, Sequence[Event]], *, list_empty: bool = False
+) -> None:
+    """The challenge's table, sorted and exact. References `list_empty` clips; outputs do not."""
+    rows: list[Sequence[object]] = [("filename", "onset", "offset", "event_label")]
+    for name in sorted(events):
+        clip = sorted((float(e.onset), float(e.offset), e.label) for e in events[name])
+        rows += [(name, *event) for event in clip or [("", "", "")] * list_empty]  # type: ignore[list-item]
+    write_table(path, rows, "\t")
+
+
+def write_event_table(path: Path, events: Mapping[str, Sequence[Event]]) -> None:
+    """Our own CSV, in which a spreadsheet takes no name for a formula. Every file is listed."""
+    given = {i for clip in events.values() for e in clip for i, v in enumerate(e) if v is not None}
+    fields = Event._fields[: max(given, default=2) + 1]
+    rows: list[Sequence[object]] = [("file", *fields)]
+    for name in sorted(events):
+        clip = [e[: len(fields)] for e in sorted(events[name], key=lambda e: e[:3])]
+        rows += [[_own_cell(v) for v in (name, *e)] for e in clip or [(None,) * len(fields)]]
+    write_table(path, rows, ",")
+
+
+def write_weak(path: Path, tags: Mapping[str, Iterable[str]]) -> None:
+    rows = [(name, ",".join(sorted(set(tags[name])))) for name in sorted(tags)]
+    write_table(path, [("filename", "event_labels"), *rows], "\t")
+
+
+def write_durations(path: Path, durations: Mapping[str, float]) -> None:
+    write_table(path, [("filename", "duration"), *sorted(durations.items())], "\t")
+
+
+def _own_cell(value: object) -> object:
+    if isinstance(value, str):
+        return f"'{value}" if _FORMULA.match(value) else value
+    return "" if value is None else round(float(value), 6)  # type: ignore[arg-type]
+
+
+def _names(table: Table, column: str) -> list[str]:
+    """A column of an events table, without the apostrophes that `_own_cell` adds."""
+    if table.header and table.header[table.index["label"]] != "event_label":
+        cells = table.cells(column)
+        return [c[1:] if c[:1] == "'" and _FORMULA.match(c, 1) else c.strip() for c in cells]
+    return table.text(column)
+
+
+def _files(table: Table) -> list[str]:
+    names = _names(table, "file") if "label" in table else table.text("file")
+    if "" in names:
+        table.fail(names.index(""), "the file name is empty. Write it on every row.")
+    return names
+
+
+def _event_rows(table: Table) -> Table:
+    """Drops the rows that only name a clip with no event."""
+    cells = zip(*(table.text(name) for name in _EVENT[1:]), strict=True)
+    return table.where([not BLANKS.issuperset(row) for row in cells])
+
+
+def _unknown(classes: Collection[str]) -> str:
+    shown = ", ".join(list(classes)[:20]) + (", ..." if len(classes) > 20 else "")
+    return f"which is not one of the classes ({shown}). Correct it, or list it as a class."
