@@ -1,0 +1,136 @@
+"""ACCDOA outputs to SELD label rows, and those to and from events in seconds."""
+
+import collections
+from collections.abc import Sequence
+
+import numpy as np
+
+from seldjax import geometry
+from seldjax.decoding import tuning
+from seldjax.errors import UserError
+from seldjax.events import FRAME_SECONDS, Event, Frames
+from seldjax.metrics import seld
+from seldjax.metrics.arrays import assign, ranges, ranks
+
+DEFAULT_THRESHOLD = 0.5
+MERGE_DEGREES = 15  # Tracks closer than this are one source.
+JUMP_DEGREES = 60  # A source cannot move this far between two frames.
+_FRAMES_PER_SECOND = round(1 / FRAME_SECONDS)
+_THRESHOLDS = np.arange(4, 17) / 20
+
+
+def to_frames(outputs: np.ndarray, thresholds: np.ndarray | float = DEFAULT_THRESHOLD) -> Frames:
+    """The sources in (frames, tracks, classes, 3 or 4) outputs, which have up to three tracks.
+
+    A track is active where its x, y, z is longer than its class's threshold. A fourth value is
+    the distance in metres. Rows are rounded as files hold them, so that both score the same.
+    """
+    outputs = np.asarray(outputs, np.float64)
+    if outputs.ndim != 4 or outputs.shape[1] > 3 or outputs.shape[3] not in (3, 4):
+        raise ValueError(f"Expected (frames, 1 to 3 tracks, classes, 3 or 4), not {outputs.shape}.")
+    xyz = outputs[..., :3]
+    active = np.sqrt(np.einsum("...i,...i", xyz, xyz)) > thresholds
+    frame, label = np.nonzero(active.any(axis=1))
+    sources, active = outputs[frame, :, label], active[frame, :, label]
+    sources[..., 3:] = np.maximum(sources[..., 3:], 0)
+    if outputs.shape[1] > 1:
+        sources, active = _merge_tracks(sources, active)
+    row, _ = np.nonzero(active)
+    sources = sources[active]
+    azimuth, elevation = np.rint(geometry.to_polar(sources[:, :3])) + 0.0  # No negative zero.
+    distance = sources[:, 3].round(2) if outputs.shape[3] == 4 else np.full(len(row), np.nan)
+    return Frames(frame[row], label[row], ranks(row), azimuth, elevation, distance)
+
+
+def _merge_tracks(sources: np.ndarray, active: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Replaces the tracks that are near another with their mean, which comes last."""
+    merged = np.zeros_like(active)
+    for a, b in zip(*np.triu_indices(active.shape[1], 1), strict=True):
+        near = geometry.angle_between(sources[:, a, :3], sources[:, b, :3]) < MERGE_DEGREES
+        merged[:, [a, b]] |= (near & active[:, a] & active[:, b])[:, None]
+    members = merged.sum(axis=1, keepdims=True)
+    mean = np.where(merged[..., None], sources, 0).sum(axis=1) / np.maximum(members, 1)
+    return np.hstack([sources, mean[:, None]]), np.hstack([active & ~merged, members > 0])
+
+
+def to_events(frames: Frames, classes: Sequence[str], seconds: float) -> list[Event]:
+    """Each source's unbroken run of frames, with its mean direction, in audio of this length.
+
+    A source goes on as the nearest of its class in the next frame, whatever the track column.
+    """
+    frames = frames[frames.frame / _FRAMES_PER_SECOND < seconds]
+    key = frames.label * (frames.frame.max(initial=0) + 2) + frames.frame
+    order = np.argsort(key, kind="stable")
+    frames, key = frames[order], key[order]
+    xyz = geometry.to_cartesian(frames.azimuth, frames.elevation)
+    before, after, angle = assign(key + 1, key, lambda i, j: geometry.angle_between(xyz[i], xyz[j]))
+    origin = np.arange(len(frames))
+    origin[after[angle < JUMP_DEGREES]] = before[angle < JUMP_DEGREES]
+    while not np.array_equal(origin, further := origin[origin]):
+        origin = further
+
+    first, event, length = np.unique(origin, return_inverse=True, return_counts=True)
+    *direction, distance = (np.bincount(event, x) / length for x in (*xyz.T, frames.distance))
+    azimuth, elevation = np.round(geometry.to_polar(np.transpose(direction)), 1) + 0.0
+    onset = frames.frame[first] / _FRAMES_PER_SECOND
+    offset = np.minimum((frames.frame[first] + length) / _FRAMES_PER_SECOND, seconds)
+    columns = (onset, offset, frames.label[first], azimuth, elevation, distance.round(2))
+    rows = np.transpose(columns)[np.argsort(onset, kind="stable")].tolist()
+    return [
+        Event(on, off, classes[int(label)], az, el, None if np.isnan(metres) else metres)
+        for on, off, label, az, el, metres in rows
+    ]
+
+
+def events_to_frames(events: Sequence[Event], classes: Sequence[str]) -> Frames:
+    """Label rows for still sources. Times go to the nearest frame edge, but no event vanishes."""
+    labels = {name: index for index, name in enumerate(classes)}
+    busy_until: dict[str, list[int]] = collections.defaultdict(list)  # each class's tracks
+    rows, stops = [], []
+    for event in sorted(events, key=lambda event: event.onset):
+        where = f"The event {event.label!r} at {event.onset:g} s"
+        if event.label not in labels:
+            raise UserError(f"{where} is of an unknown class. Add it to the list of classes.")
+        if event.azimuth is None or event.elevation is None:
+            raise UserError(f"{where} has no direction. SELD needs its azimuth and elevation.")
+        start = round(event.onset * _FRAMES_PER_SECOND)
+        stop = max(round(event.offset * _FRAMES_PER_SECOND), start + 1)
+        tracks = busy_until[event.label]
+        track = next((t for t, until in enumerate(tracks) if until <= start), len(tracks))
+        tracks[track : track + 1] = [stop]
+        distance = np.nan if event.distance is None else event.distance
+        rows.append((start, labels[event.label], track, event.azimuth, event.elevation, distance))
+        stops.append(stop)
+    firsts = Frames.of(rows)
+    owner, frame = ranges(firsts.frame, np.array(stops, np.int64))
+    frames = firsts[owner]
+    frames.frame[:] = frame
+    return frames[np.lexsort((frames.track, frames.label, frames.frame))]
+
+
+def tune_thresholds(
+    outputs: Sequence[np.ndarray], references: Sequence[Frames], metric: str
+) -> np.ndarray:
+    """Each class's threshold with the best SELD score for that class, on validation recordings.
+
+    A class keeps the default unless it has enough events there and the gain is clear.
+    """
+    classes = outputs[0].shape[2]
+
+    def merit(threshold: float) -> np.ndarray:
+        pairs = list(zip(references, (to_frames(o, threshold) for o in outputs), strict=True))
+        counts = seld.count(pairs, metric=metric, classes=classes)
+        alone = {name: values[..., None] for name, values in counts.items()}
+        return -seld.overall_scores(alone | {"errors": counts["class_errors"]}, metric)["seld"]
+
+    examples = np.zeros(classes)
+    for reference in references:  # An event starts where its class was silent the frame before.
+        cells = np.unique(reference.frame * classes + reference.label)
+        np.add.at(examples, cells[~np.isin(cells - classes, cells)] % classes, 1)
+    merits = np.array([merit(threshold) for threshold in _THRESHOLDS])
+    best = tuning.smooth(merits).argmax(axis=0)
+    default = np.searchsorted(_THRESHOLDS, DEFAULT_THRESHOLD)
+    gain = np.minimum(
+        *(m[best, range(classes)] - m[default] for m in (merits, tuning.smooth(merits)))
+    )
+    return np.where(gain > tuning.clear_gain(examples, 0.1), _THRESHOLDS[best], DEFAULT_THRESHOLD)

@@ -1,0 +1,187 @@
+"""The polyphonic sound detection score, over operating points or over every threshold."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from seldjax.events import FrameScores, Spans
+from seldjax.metrics.arrays import ratio
+from seldjax.metrics.intersection import Overlaps, covered, cross_triggers, judge, merge_overlaps
+from seldjax.metrics.sweep import Runs, all_runs
+
+MAX_EFPR = 100  # false positives an hour
+_SLACK = 5e-7  # The official threshold-free tool compares times to the microsecond.
+
+
+class Scenario(NamedTuple):
+    """The shares that `intersection` tests, and the costs of cross-triggers and uneven classes."""
+
+    dtc: float
+    gtc: float
+    cttc: float = 0.3
+    alpha_ct: float = 0
+    alpha_st: float = 0
+
+
+DCASE2020 = {
+    "psds": Scenario(0.5, 0.5),
+    "psds_cross_trigger": Scenario(0.5, 0.5, alpha_ct=1),
+    "psds_macro": Scenario(0.5, 0.5, alpha_st=1),
+}
+DCASE2021 = {
+    "psds1": Scenario(0.7, 0.7, alpha_st=1),
+    "psds2": Scenario(0.1, 0.1, alpha_ct=0.5, alpha_st=1),
+}
+
+
+class Curve(NamedTuple):
+    """A staircase from 0 to `MAX_EFPR`: `tpr[i]` holds from `efpr[i]` to `efpr[i + 1]`."""
+
+    efpr: np.ndarray
+    tpr: np.ndarray
+
+
+class Roc(NamedTuple):
+    """A PSDS, its PSD-ROC, and the curve of each class that has references."""
+
+    value: float | None
+    curve: Curve
+    by_class: dict[int, Curve]
+
+
+class _Truth:
+    """The reference, and the rates that are measured against it."""
+
+    def __init__(self, ref: Spans, durations: np.ndarray, classes: int) -> None:
+        self.spans = spans = merge_overlaps(ref)
+        self.hours = np.sum(durations) / 3600
+        self.events = np.bincount(spans.label, minlength=classes)
+        self.labels: list[int] = np.flatnonzero(self.events).tolist()
+        class_hours = np.bincount(spans.label, spans.offset - spans.onset, classes) / 3600
+        self._trigger_rate = ratio(np.ones(classes), class_hours * (len(self.labels) - 1), 0)
+
+    def cost(self, false: Spans, scenario: Scenario, slack: float = 0) -> np.ndarray:
+        """What each false detection adds to its class's eFPR, times the hours of audio.
+
+        It is 1 with no cross-trigger, so that sums are exact. A table of classes by classes is
+        never needed.
+        """
+        cost = np.ones(len(false))
+        if scenario.alpha_ct:
+            row, label = cross_triggers(self.spans, false, scenario.cttc, slack)
+            rate = np.bincount(row, self._trigger_rate[label], len(false))
+            cost += scenario.alpha_ct * self.hours * rate
+        return cost
+
+    def curve(self, label: int, cost: np.ndarray, found: np.ndarray) -> Curve:
+        """The best true-positive rate within each eFPR, from one class's operating points."""
+        efpr = np.maximum(cost, 0) / self.hours
+        order = np.flatnonzero(efpr < MAX_EFPR)
+        order = order[np.argsort(efpr[order])]
+        best = np.maximum.accumulate(np.append(0, found[order] / self.events[label]))
+        rises = np.diff(best, prepend=-1) > 0
+        efpr = np.append(0, efpr[order])
+        return Curve(np.append(efpr[rises], MAX_EFPR), np.append(best[rises], best[-1]))
+
+
+def over_operating_points(
+    ref: Spans,
+    points: Sequence[Spans],
+    durations: np.ndarray,
+    *,
+    classes: int,
+    scenarios: Mapping[str, Scenario] = DCASE2021,
+) -> dict[str, Roc]:
+    """PSDS as up to 2022, from the events at each of some thresholds, and each clip's seconds."""
+    truth = _Truth(ref, durations, classes)
+    points = [merge_overlaps(point) for point in points]
+    results = {}
+    for name, scenario in scenarios.items():
+        cost, hits = np.zeros((2, classes, len(points)))
+        for index, point in enumerate(points):
+            found, is_false = judge(truth.spans, point, scenario.dtc, scenario.gtc, durations)
+            false = point[is_false]
+            cost[:, index] = np.bincount(false.label, truth.cost(false, scenario), classes)
+            hits[:, index] = np.bincount(truth.spans.label, found, classes)
+        curves = {label: truth.curve(label, cost[label], hits[label]) for label in truth.labels}
+        results[name] = _combine(curves, scenario)
+    return results
+
+
+def threshold_free(
+    ref: Spans,
+    scores: Sequence[FrameScores],
+    durations: np.ndarray,
+    *,
+    classes: int,
+    scenarios: Mapping[str, Scenario] = DCASE2021,
+) -> dict[str, Roc]:
+    """PSDS as from 2023, where every distinct score is a threshold. `scores[i]` is clip i's."""
+    truth = _Truth(ref, durations, classes)
+    # All clips in a row, with a frame of -inf around each. Frame i starts at seconds[i].
+    gap = np.full((classes, 1), -np.inf, np.float32)
+    values = np.concatenate([gap, *(part for s in scores for part in (s.values.T, gap))], axis=1)
+    seconds = np.concatenate([[0], *(s.edges for s in scores)])
+    sizes = np.array([1, *(len(s.edges) for s in scores)])
+    clip = np.repeat(np.arange(-1, len(scores)), sizes)
+    peaks = np.maximum.reduceat(values, np.cumsum(sizes)[:-1], axis=1)
+
+    curves: dict[str, dict[int, Curve]] = {name: {} for name in scenarios}
+    for label in truth.labels:
+        own = truth.spans[truth.spans.label == label]
+        # Each clip without the class gives a false positive once the threshold is under its peak.
+        # Below the threshold where those alone pass MAX_EFPR, no frame can affect the score.
+        absent = np.sort(np.delete(peaks[label], own.clip))[::-1]
+        floor = absent[int(MAX_EFPR * truth.hours) :].max(initial=-np.inf)
+        runs = all_runs(np.where(values[label] > floor, values[label], -np.inf))
+        labels = np.full(len(runs.start), label)
+        detections = Spans(clip[runs.start], labels, seconds[runs.start], seconds[runs.stop])
+        for name, points in _sweep(truth, own, detections, runs, scenarios).items():
+            curves[name][label] = truth.curve(label, *points)
+    return {name: _combine(curves[name], scenario) for name, scenario in scenarios.items()}
+
+
+def _sweep(
+    truth: _Truth, own: Spans, detections: Spans, runs: Runs, scenarios: Mapping[str, Scenario]
+) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """One class's cost and true positives at each threshold, from the highest down."""
+    levels, rank = np.unique(-np.append(runs.high, runs.low), return_inverse=True)
+    appears, vanishes = np.split(rank, 2)
+    overlaps = Overlaps.between(own, detections)
+    # A reference's cover changes when a detection on it appears or vanishes. Whole nanoseconds
+    # add up exactly, so the running sum is back at 0 when the next reference begins.
+    detection = np.tile(overlaps.detection, 2)
+    change = np.rint(np.append(overlaps.seconds, -overlaps.seconds) * 1e9).astype(np.int64)
+    when = np.append(appears[overlaps.detection], vanishes[overlaps.detection])
+    reference = np.tile(overlaps.reference, 2)
+    order = np.argsort(reference * len(levels) + when)
+    detection, change, when, reference = (x[order] for x in (detection, change, when, reference))
+    length = (own.offset - own.onset)[reference]
+
+    points = {}
+    for name, scenario in scenarios.items():
+        passes = covered(detections, overlaps.detection, overlaps.seconds, scenario.dtc, _SLACK)
+        cover = np.cumsum(change * passes[detection]) / 1e9
+        found = (cover > 0) & (cover >= scenario.gtc * length - _SLACK)
+        hits = np.bincount(when, np.diff(found.astype(np.int8), prepend=0), len(levels))
+        false = np.flatnonzero(~passes)
+        cost = truth.cost(detections[false], scenario, _SLACK)
+        rise, fall = (np.bincount(at[false], cost, len(levels)) for at in (appears, vanishes))
+        points[name] = np.cumsum(rise - fall), np.cumsum(hits)
+    return points
+
+
+def _combine(curves: dict[int, Curve], scenario: Scenario) -> Roc:
+    """The classes' mean less `alpha_st` deviations, and the share of the plot under it."""
+    efpr = np.unique(np.concatenate([[0, MAX_EFPR], *(curve.efpr for curve in curves.values())]))
+    if not curves:
+        return Roc(None, Curve(efpr, np.zeros(2)), curves)
+
+    def at_steps(curve: Curve) -> np.ndarray:
+        return curve.tpr[np.searchsorted(curve.efpr, efpr, side="right") - 1]
+
+    mean = sum(map(at_steps, curves.values())) / len(curves)
+    variance = sum((at_steps(curve) - mean) ** 2 for curve in curves.values()) / len(curves)
+    tpr = np.maximum(mean - scenario.alpha_st * np.sqrt(variance), 0)
+    return Roc(float(np.diff(efpr) @ tpr[:-1] / MAX_EFPR), Curve(efpr, tpr), curves)

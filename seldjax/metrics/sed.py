@@ -1,0 +1,132 @@
+"""The DCASE SED scores: event, segment, intersection and clip F1, and a report with PSDS."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from seldjax import limits
+from seldjax.errors import UserError
+from seldjax.events import FrameScores, Spans
+from seldjax.metrics import psds
+from seldjax.metrics.arrays import mean_of_defined, ranges, ratio
+from seldjax.metrics.intersection import Overlaps, judge, merge_overlaps, timeline
+from seldjax.metrics.report import Report
+
+__all__ = ["clip_f1", "count", "f1", "merge_overlaps", "report", "score"]
+
+COLLAR_SECONDS = 0.2
+OFFSET_SHARE = 0.2  # of the reference's length, where that is more than the collar
+INTERSECTION_SHARE = 0.5
+MAX_CANDIDATE_PAIRS = 20_000_000
+
+Counts = dict[str, np.ndarray]
+
+
+def count(ref: Spans, pred: Spans, *, classes: int, durations: np.ndarray | None = None) -> Counts:
+    """`event`, `segment` and `intersection` counts, which add across clips.
+
+    Each is (3, classes): true positives, references, and true plus false positives.
+    """
+    labels = np.concatenate([ref.label, pred.label])
+    if len(unknown := labels[(labels < 0) | (labels >= classes)]):
+        raise UserError(
+            f"An event has class {unknown[0]}, but the classes are 0 to {classes - 1}. "
+            "Give the dataset's own classes."
+        )
+    return {
+        "event": _count_events(ref, pred, classes),
+        "segment": _count_segments(ref, pred, classes),
+        "intersection": _count_intersections(ref, pred, classes, durations),
+    }
+
+
+def f1(counts: np.ndarray) -> np.ndarray:
+    """Each class's F1 from (3, classes) counts. It is NaN for a class with no reference."""
+    hits, references, detections = counts
+    return ratio(2 * hits, np.where(references > 0, references + detections, 0))
+
+
+def score(counts: Counts, classes: Sequence[str]) -> Report:
+    """Macro `event_f1`, `segment_f1` and `intersection_f1`, over the classes with references."""
+    by_class = {f"{kind}_f1": f1(counts[kind]) for kind in ("event", "segment", "intersection")}
+    overall = {name: mean_of_defined(values) for name, values in by_class.items()}
+    return Report.of(overall, by_class, classes, title="sed")
+
+
+def clip_f1(ref: np.ndarray, pred: np.ndarray) -> float | None:
+    """Macro F1 of boolean (clips, classes) tags, over the classes with references."""
+    value = mean_of_defined(f1(np.count_nonzero([np.logical_and(ref, pred), ref, pred], axis=1)))
+    return None if np.isnan(value) else float(value)
+
+
+def report(
+    ref: Spans,
+    pred: Spans,
+    classes: Sequence[str],
+    *,
+    durations: np.ndarray | None = None,
+    scores: Sequence[FrameScores] | None = None,
+) -> Report:
+    """The F-scores of `pred`, and `psds1` and `psds2` given each clip's duration and scores."""
+    result = score(count(ref, pred, classes=len(classes), durations=durations), classes)
+    overall, notes = dict(result.overall), []
+    for side, spans in [("reference", ref), ("predicted", pred)]:
+        if merged := np.count_nonzero(spans.offset > spans.onset) - len(merge_overlaps(spans)):
+            notes.append(
+                f"Merged {merged} of the {side} events into others of their class that they "
+                "overlap, for the intersection scores only."
+            )
+    if scores is not None and durations is not None:
+        found = psds.threshold_free(ref, scores, durations, classes=len(classes))
+        overall |= {name: roc.value for name, roc in found.items()}
+        notes.append("PSDS is threshold-free: every distinct score is an operating point.")
+    return Report(overall, result.by_class, result.title, tuple(notes))
+
+
+def _count_events(ref: Spans, pred: Spans, classes: int) -> np.ndarray:
+    onsets = timeline(pred, pred.onset)
+    order = np.argsort(onsets, kind="stable")
+    onsets, pred = onsets[order], pred[order]
+    reach = COLLAR_SECONDS + 1e-6  # The search is generous; the official test below decides.
+    start, stop = (np.searchsorted(onsets, timeline(ref, ref.onset + s)) for s in (-reach, reach))
+    what = "The number of reference and predicted events that start together, counted in pairs,"
+    limits.check((stop - start).sum(), MAX_CANDIDATE_PAIRS, what)
+    i, j = ranges(start, stop)
+    offset_collar = np.maximum(COLLAR_SECONDS, OFFSET_SHARE * (ref.offset - ref.onset))
+    close = np.abs(ref.onset[i] - pred.onset[j]) <= COLLAR_SECONDS
+    close &= np.abs(ref.offset[i] - pred.offset[j]) <= offset_collar[i]
+    hits = _maximum_matching(i[close], j[close])
+    labels = (ref.label[hits], ref.label, pred.label)
+    return np.array([np.bincount(label, minlength=classes) for label in labels])
+
+
+def _maximum_matching(i: np.ndarray, j: np.ndarray) -> np.ndarray:
+    """The rows that a largest one-to-one choice among the pairs (i, j) uses. `i` is sorted."""
+    # If no two rows' first choices clash, every row has its own, and SciPy is not needed.
+    rows, first = np.unique(i, return_index=True)
+    if np.bincount(j[first]).max(initial=0) <= 1:
+        return rows
+    from scipy.sparse import csgraph, csr_array
+
+    graph = csr_array((np.ones(len(i), bool), (i.astype(np.int32), j.astype(np.int32))))
+    return np.flatnonzero(csgraph.maximum_bipartite_matching(graph, perm_type="column") >= 0)
+
+
+def _count_segments(ref: Spans, pred: Spans, classes: int) -> np.ndarray:
+    ref, pred = (
+        merge_overlaps(Spans(s.clip, s.label, np.floor(s.onset), np.ceil(s.offset)))
+        for s in (ref, pred)
+    )
+    both = Overlaps.between(ref, pred)
+    parts = [(ref.label[both.reference], both.seconds)]
+    parts += [(spans.label, spans.offset - spans.onset) for spans in (ref, pred)]
+    return np.array([np.bincount(label, seconds, classes) for label, seconds in parts], np.int64)
+
+
+def _count_intersections(
+    ref: Spans, pred: Spans, classes: int, durations: np.ndarray | None
+) -> np.ndarray:
+    ref, pred = merge_overlaps(ref), merge_overlaps(pred)
+    found, false = judge(ref, pred, INTERSECTION_SHARE, INTERSECTION_SHARE, durations)
+    labels = (ref.label[found], ref.label, np.append(ref.label[found], pred.label[false]))
+    return np.array([np.bincount(label, minlength=classes) for label in labels])

@@ -1,0 +1,68 @@
+"""The DCASE SELD scores of 2020, 2021, 2022 and 2024. `docs/metrics.md` defines them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from seldjax.errors import UserError
+from seldjax.metrics.arrays import mean_of_defined, ratio
+from seldjax.metrics.report import Report
+from seldjax.metrics.seld_counts import EPS, METRICS, Counts, Pairs, count_by_file
+
+__all__ = ["METRICS", "count", "intervals", "overall_scores", "score"]
+
+
+def count(pairs: Pairs, *, metric: str, classes: int) -> Counts:
+    """The counts of (reference, prediction) pairs, one for each file. They add across calls."""
+    by_file = count_by_file(pairs, metric=metric, classes=classes)
+    return {name: values.sum(axis=0) for name, values in by_file.items()}
+
+
+def score(counts: Counts, *, metric: str, classes: Sequence[str]) -> Report:
+    """`er`, `f`, `le`, `lr`, `seld`, and `rde` in 2024. A class has no `er` of its own."""
+    by_class = _class_scores(counts, metric)
+    del by_class["er"]
+    return Report.of(overall_scores(counts, metric), by_class, classes, title=metric)
+
+
+def intervals(pairs: Pairs, *, metric: str, classes: int) -> dict[str, tuple[float, float] | None]:
+    """The 95 % jackknife interval of each overall score, leaving out one file at a time."""
+    from scipy.special import stdtrit
+
+    n = len(pairs)
+    if n < 2:
+        raise UserError("Intervals leave out one file at a time, so they need at least two files.")
+    by_file = count_by_file(pairs, metric=metric, classes=classes)
+    total = {name: values.sum(axis=0) for name, values in by_file.items()}
+    left_out = overall_scores({name: total[name] - by_file[name] for name in total}, metric)
+    bounds: dict[str, tuple[float, float] | None] = {}
+    for name, value in overall_scores(total, metric).items():
+        centre = value - (n - 1) * (left_out[name].mean() - value)
+        reach = stdtrit(n - 1, 0.975) * np.sqrt((n - 1) * left_out[name].var())
+        bounds[name] = None if np.isnan(centre) else (float(centre - reach), float(centre + reach))
+    return bounds
+
+
+def overall_scores(counts: Counts, metric: str) -> dict[str, np.ndarray]:
+    """The scores of counts that may have leading axes. An undefined value is NaN."""
+    if metric in ("dcase2020", "dcase2021"):  # These pool the classes; later years average them.
+        counts = {k: v if k == "errors" else v.sum(-1, keepdims=True) for k, v in counts.items()}
+    scores = _class_scores(counts, metric)
+    return {name: mean_of_defined(values) for name, values in scores.items()}
+
+
+def _class_scores(counts: Counts, metric: str) -> dict[str, np.ndarray]:
+    hits, matched, references = counts["hits"], counts["matched"], counts["references"]
+    misplaced, unmatched = matched - hits, counts["missed"] + counts["extra"]
+    er = np.asarray(counts["errors"] / (references.sum(-1) + EPS))[..., None]
+    le = ratio(counts["angle"], matched, np.nan if metric == "dcase2024" else 180)
+    if metric == "dcase2020":  # Its "recall" is an F-score too.
+        f, lr = (ratio(2 * n, references + counts["predictions"], 0) for n in (hits, matched))
+    else:
+        f = ratio(hits, hits + misplaced / (2 if metric == "dcase2021" else 1) + unmatched / 2, 0)
+        lr = ratio(matched, matched + counts["missed"], 0)
+    scores = {"er": er, "f": f, "le": le, "lr": lr}
+    if metric != "dcase2024":
+        return scores | {"seld": (er + (1 - f) + le / 180 + (1 - lr)) / 4}
+    rde = ratio(counts["distance"], matched)
+    return scores | {"rde": rde, "seld": mean_of_defined(np.array([1 - f, le / 180, rde]), axis=0)}
