@@ -127,10 +127,12 @@ def tune_thresholds(
     for reference in references:  # An event starts where its class was silent the frame before.
         cells = np.unique(reference.frame * classes + reference.label)
         np.add.at(examples, cells[~np.isin(cells - classes, cells)] % classes, 1)
-    merits = np.array([merit(threshold) for threshold in _THRESHOLDS])
-    best = tuning.smooth(merits).argmax(axis=0)
+    merits = np.transpose([merit(threshold) for threshold in _THRESHOLDS])
     default = np.searchsorted(_THRESHOLDS, DEFAULT_THRESHOLD)
-    gain = np.minimum(
-        *(m[best, range(classes)] - m[default] for m in (merits, tuning.smooth(merits)))
-    )
-    return np.where(gain > tuning.clear_gain(examples, 0.1), _THRESHOLDS[best], DEFAULT_THRESHOLD)
+    thresholds = np.full(classes, DEFAULT_THRESHOLD)
+    for label, needed in enumerate(tuning.clear_gain(examples, 0.1)):
+        best = tuning.middle_of_best(tuning.smooth(merits[label]))
+        padded = np.pad(merits[label], 1, mode="edge")
+        if tuning.gain(padded[best : best + 3], padded[default : default + 3]) > needed:
+            thresholds[label] = _THRESHOLDS[best]
+    return thresholds

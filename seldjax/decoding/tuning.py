@@ -1,4 +1,7 @@
-"""Choosing settings on a small validation split without fitting its noise."""
+"""Choosing settings on a small validation split without fitting its noise.
+
+A `merit` is an objective at each of some evenly spaced thresholds. Higher is better.
+"""
 
 import numpy as np
 
@@ -6,11 +9,21 @@ MIN_EXAMPLES = 10  # A class with fewer reference events keeps its defaults.
 
 
 def smooth(merit: np.ndarray) -> np.ndarray:
-    """Averages (thresholds, ...) with its neighbours, so that a plateau beats a lucky spike."""
-    padded = np.concatenate([merit[:1], merit, merit[-1:]])
-    return (padded[:-2] + 2 * merit + padded[2:]) / 4
+    """Averages each threshold with its neighbours, so that a plateau beats a lucky spike."""
+    return np.convolve(np.pad(merit, 1, mode="edge"), [0.25, 0.5, 0.25], mode="valid")
+
+
+def middle_of_best(merit: np.ndarray) -> int:
+    """The best threshold's index. Among equals it is the middle one, which is the safest."""
+    best = np.flatnonzero(merit == merit.max())
+    return int(best[len(best) // 2])
+
+
+def gain(new: np.ndarray, old: np.ndarray) -> float:
+    """The lesser of the plain and the smoothed gain, given three thresholds around each choice."""
+    return min(new[1] - old[1], smooth(new)[1] - smooth(old)[1])
 
 
 def clear_gain(examples: np.ndarray, scale: float) -> np.ndarray:
-    """The gain that a class must show, which shrinks as chance does with more examples."""
+    """The gain that each class must show, which shrinks as chance does with more examples."""
     return np.where(examples >= MIN_EXAMPLES, scale / np.sqrt(np.maximum(examples, 1)), np.inf)

@@ -1,5 +1,6 @@
 """Ragged work on flat arrays, so that the scorers need no loop over files, frames or events."""
 
+import itertools
 from collections.abc import Callable
 
 import numpy as np
@@ -69,8 +70,14 @@ def _cheapest_columns(costs: np.ndarray) -> np.ndarray:
     """The column given to each row of a stack of matrices that are no taller than wide."""
     # Nearly always no two rows want the same column, and then each has its wish.
     chosen = costs.argmin(axis=2)
-    disputed = (np.diff(np.sort(chosen, axis=1), axis=1) == 0).any(axis=1)
-    if disputed.any():
+    disputed = np.flatnonzero((np.diff(np.sort(chosen, axis=1), axis=1) == 0).any(axis=1))
+    _, rows, columns = costs.shape
+    if len(disputed) and columns <= 4:  # Trying every order is quicker than importing SciPy.
+        orders = np.array(list(itertools.permutations(range(columns), rows)))
+        totals = costs[disputed][:, np.arange(rows), orders].sum(axis=2)
+        chosen[disputed] = orders[totals.argmin(axis=1)]
+        disputed = disputed[(totals < totals.min(axis=1, keepdims=True) + 1e-9).sum(axis=1) > 1]
+    if len(disputed):
         from scipy.optimize import linear_sum_assignment
 
         chosen[disputed] = [linear_sum_assignment(matrix)[1] for matrix in costs[disputed]]
