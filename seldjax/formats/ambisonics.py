@@ -40,7 +40,7 @@ def sounds_like_fuma(read: Callable[[int, int], np.ndarray], frames: int, sample
     by_band = np.sign(votes.sum(axis=0))
     # A steady tone in a room has any ratio, the same in every window, so bands must agree too.
     bands_agree = by_band.sum() >= max(3, np.count_nonzero(by_band) / 3)
-    return bool(bands_agree and votes.sum() > 3 * np.sqrt(np.count_nonzero(votes)))
+    return bool(bands_agree and votes.sum() > 2 * np.sqrt(np.count_nonzero(votes)))
 
 
 def _votes(windows: np.ndarray, sample_rate: int) -> np.ndarray:

@@ -1,12 +1,12 @@
 """Audio from files or arrays, as float32 blocks at one rate and in one channel layout."""
 
 import math
+import wave
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
-import soundfile
 import soxr
 
 from seldjax.errors import UserError
@@ -110,10 +110,15 @@ def read(
 
 def write_wav(path: Path, audio: np.ndarray, sample_rate: int) -> None:
     """Writes float (samples,) or (samples, channels) audio as 16-bit WAV, clipped to [-1, 1)."""
-    scaled = np.multiply(audio, 2**15, dtype=np.float32)
-    pcm = np.rint(scaled.clip(-(2**15), 2**15 - 1, out=scaled), out=scaled).astype(np.int16)
-    with files.replacing(path) as partial:
-        soundfile.write(partial, pcm, sample_rate, "PCM_16", format="WAV")
+    columns = audio.reshape(len(audio), -1).T
+    pcm = np.empty(columns.shape[::-1], np.int16)
+    for channel, column in enumerate(columns):
+        scaled = np.multiply(column, 2**15, dtype=np.float32)
+        pcm[:, channel] = np.rint(scaled.clip(-(2**15), 2**15 - 1, out=scaled), out=scaled)
+    # Not soundfile, which waits for the disk as it closes each file.
+    with files.replacing(path) as partial, partial.open("wb") as file, wave.open(file, "wb") as wav:
+        wav.setparams((pcm.shape[1], 2, sample_rate, len(pcm), "NONE", ""))
+        wav.writeframes(pcm.data)
 
 
 def _refuse_fuma(reader: Reader) -> None:

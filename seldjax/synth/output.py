@@ -1,0 +1,71 @@
+"""Writing a dataset: in threads, and whole or not at all."""
+
+import contextlib
+import os
+import shutil
+import uuid
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+from seldjax.errors import UserError
+
+Progress = Callable[[int, int], None]  # called with the number done and the total
+
+_MAX_THREADS = 8  # more only wait for the interpreter's lock, each holding a scene
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+
+def in_threads(
+    work: Callable[[Job], Result], jobs: Sequence[Job], progress: Progress | None = None
+) -> list[Result]:
+    """`work` of each job, in order."""
+    results = []
+    # pyloudnorm edits the process's warning filters, and threads restore them out of order.
+    with warnings.catch_warnings():
+        pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS))
+        try:
+            for result in pool.map(work, jobs):
+                results.append(result)
+                if progress:
+                    progress(len(results), len(jobs))
+        finally:
+            pool.shutdown(cancel_futures=True)
+    return results
+
+
+@contextlib.contextmanager
+def new_folder(output: Path, size: int) -> Iterator[Path]:
+    """A hidden folder for about `size` bytes, whose contents become `output` on success."""
+    try:
+        _refuse_used(output)
+        # An existing folder may be a mount point or the working directory, so it is filled instead.
+        parent = output if output.exists() else output.parent
+        partial = parent / f".partial-{uuid.uuid4().hex}"
+        partial.mkdir(parents=True)
+        try:
+            if size > (free := shutil.disk_usage(partial).free):
+                raise UserError(
+                    f"{output} needs {size / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB are free. "
+                    "Make fewer or shorter recordings, or choose another --output."
+                )
+            yield partial
+            _refuse_used(output)
+            if parent == output:
+                for child in sorted(partial.iterdir()):
+                    child.rename(output / child.name)
+            else:
+                partial.rename(output)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+    except OSError as error:
+        raise UserError(f"{output} cannot be written: {error}. Choose another --output.") from None
+
+
+def _refuse_used(output: Path) -> None:
+    if output.is_file() or (output.is_dir() and any(output.glob("[!.]*"))):
+        raise UserError(f"{output} already exists and is not empty. Choose a new --output.")

@@ -1,0 +1,189 @@
+"""Spatial scenes, written in the layout of TAU-NIGENS 2021."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from seldjax import geometry
+from seldjax.errors import UserError
+from seldjax.events import FRAME_SECONDS, Frames
+from seldjax.formats.audio import write_wav
+from seldjax.formats.classes import write_classes
+from seldjax.formats.seld_labels import write_frames
+from seldjax.synth import acoustics, banks, checks, signals
+from seldjax.synth.acoustics import SAMPLE_RATE
+from seldjax.synth.output import Progress, in_threads, new_folder
+from seldjax.synth.placement import Placed, place
+
+_FOLDS = {"train": (1, 2, 3, 4), "val": (5,), "test": (6,)}
+_LAYOUTS = {"foa": ("foa",), "mic": ("mic",), "both": ("foa", "mic")}
+_DEGREES_PER_SECOND = (-40, -20, -10, 10, 20, 40)
+_UNLABELLED_METRES = (1.0, 2.0)
+_LOUDEST_DBFS = -28  # the direct sound's RMS at the highest SNR, in every scene
+
+
+@dataclasses.dataclass(frozen=True)
+class SceneSettings:
+    """The defaults are those of TAU-NIGENS 2021, where it states them. Pairs are ranges."""
+
+    train_scenes: int = 400
+    val_scenes: int = 100
+    test_scenes: int = 100
+    seconds: float = 60.0
+    format: str = "both"  # "foa", "mic" or "both"
+    polyphony: int = 3
+    gap_seconds: float = 3.0  # the mean silence on each of the `polyphony` tracks
+    moving_share: float = 0.5
+    same_class_share: float = 0.1  # of the events that begin while another sounds
+    snr_db: tuple[float, float] = (6.0, 30.0)  # of each direct sound, over the noise
+    reverb_seconds: tuple[float, float] = (0.2, 0.6)  # RT60; 0 is anechoic
+    distance: bool = False  # whether labels carry it; it then sets the level, below the top SNR
+    distance_metres: tuple[float, float] = (1.0, 5.0)
+
+    def __post_init__(self) -> None:
+        checks.counts(self, "train_scenes", "val_scenes", "test_scenes")
+        checks.placement(self)
+        checks.number(self, "moving_share", 0, 1)
+        checks.number(self, "same_class_share", 0, 1)
+        checks.interval(self, "reverb_seconds", 0, 10)
+        checks.interval(self, "distance_metres", 0.2, 50)
+        if self.format not in tuple(_LAYOUTS):
+            raise UserError(f"synth.format is {self.format!r}. Give foa, mic or both.")
+        if self.distance not in (False, True):
+            raise UserError(f"synth.distance is {self.distance!r}. Give True or False.")
+
+
+class Scene(NamedTuple):
+    audio: dict[str, np.ndarray]  # by layout, (samples, 4)
+    frames: Frames
+
+
+class _Source(NamedTuple):
+    """An event in space. It keeps its elevation and distance as it circles the array."""
+
+    event: Placed
+    first_azimuth: float
+    speed: float  # degrees a second
+    elevation: float
+    metres: float
+    gain: float  # the RMS of its direct sound
+
+    def azimuth(self, samples: np.ndarray | int) -> np.ndarray:
+        turned = self.speed * (np.asarray(samples) - self.event.start) / SAMPLE_RATE
+        return (self.first_azimuth + turned + 180) % 360 - 180
+
+
+def write_dataset(
+    output: Path,
+    settings: SceneSettings,
+    *,
+    bank: Path | None,
+    seed: int,
+    progress: Progress | None = None,
+) -> tuple[str, ...]:
+    """Writes a new dataset from `bank`, or from the built-in sounds. Returns notes for the user."""
+    counts = {split: getattr(settings, f"{split}_scenes") for split in _FOLDS}
+    jobs = [(split, index) for split in counts for index in range(counts[split])]
+    size = len(jobs) * len(_LAYOUTS[settings.format]) * round(settings.seconds * SAMPLE_RATE) * 8
+    with new_folder(output, size) as root:
+        sounds, notes = banks.load(bank, SAMPLE_RATE, [split for split in counts if counts[split]])
+        write_classes(root / "classes.txt", sounds[jobs[0][0]].classes)
+
+        def write(job: tuple[str, int]) -> None:
+            split, index = job
+            mix, turn = divmod(index, len(_FOLDS[split]))
+            fold = _FOLDS[split][turn]
+            scene = make_scene(checks.generator(seed, fold, mix), sounds[split], settings)
+            name = f"dev-{split}/fold{fold}_room1_mix{mix + 1:03d}"
+            for layout, audio in scene.audio.items():
+                write_wav(root / f"{layout}_dev/{name}.wav", audio, SAMPLE_RATE)
+            write_frames(root / f"metadata_dev/{name}.csv", scene.frames, centimetres=True)
+
+        in_threads(write, jobs, progress)
+    return notes
+
+
+def make_scene(rng: np.random.Generator, bank: banks.Bank, settings: SceneSettings) -> Scene:
+    length = round(settings.seconds * SAMPLE_RATE)
+    events = place(
+        rng,
+        bank,
+        length,
+        polyphony=settings.polyphony,
+        gap_seconds=settings.gap_seconds,
+        same_class_share=settings.same_class_share,
+    )
+    sources = _position(rng, events, settings)
+    reverb = rng.uniform(*settings.reverb_seconds)
+    noise = signals.amplitude(_LOUDEST_DBFS - settings.snr_db[1])
+    room_seed = rng.integers(2**63)  # both formats hear one room and one noise
+    audio = {
+        layout: _render(np.random.default_rng(room_seed), sources, length, layout, reverb, noise)
+        for layout in _LAYOUTS[settings.format]
+    }
+    if (gain := signals.headroom_gain(*audio.values())) < 1:
+        audio = {layout: mixture * gain for layout, mixture in audio.items()}
+    frames = Frames.concatenate([_label(source, settings.distance) for source in sources])
+    frames = frames[np.lexsort((frames.track, frames.label, frames.frame))]
+    return Scene({layout: mixture.T for layout, mixture in audio.items()}, frames)
+
+
+def _position(
+    rng: np.random.Generator, events: Sequence[Placed], settings: SceneSettings
+) -> list[_Source]:
+    sources: list[_Source] = []
+    latest: dict[int, _Source] = {}  # by class, the source that ends last
+    for event in events:
+        azimuth = int(rng.integers(-180, 180))
+        speed = rng.choice(_DEGREES_PER_SECOND) * (rng.random() < settings.moving_share)
+        rival = latest.get(event.label)
+        if rival and rival.event.end > event.start:  # two of a class start well apart
+            azimuth = int(rival.azimuth(event.start) + rng.integers(60, 301))
+        if settings.distance:
+            metres = round(rng.uniform(*settings.distance_metres), 2)
+            gain = settings.distance_metres[0] / metres
+        else:
+            metres = rng.uniform(*_UNLABELLED_METRES)
+            gain = signals.amplitude(rng.uniform(*settings.snr_db) - settings.snr_db[1])
+        gain *= signals.amplitude(_LOUDEST_DBFS)
+        sources.append(_Source(event, azimuth, speed, int(rng.integers(-45, 46)), metres, gain))
+        if not rival or event.end > rival.event.end:
+            latest[event.label] = sources[-1]
+    return sources
+
+
+def _render(
+    rng: np.random.Generator,
+    sources: Sequence[_Source],
+    length: int,
+    layout: str,
+    reverb_seconds: float,
+    noise_rms: float,
+) -> np.ndarray:
+    mixture = acoustics.ambience(rng, length, layout)
+    mixture *= noise_rms
+    at_one_metre = np.zeros(length, np.float32)
+    for source in sources:
+        start, end, sound = source.event.start, source.event.end, source.event.audio * source.gain
+        centres = np.arange(start, end, acoustics.BLOCK) + acoustics.BLOCK // 2
+        directions = geometry.to_cartesian(source.azimuth(centres), source.elevation)
+        mixture[:, start:end] += acoustics.plane_wave(sound, directions, layout)
+        at_one_metre[start:end] += sound * source.metres
+    if reverb_seconds:
+        mixture += acoustics.reverberation(rng, at_one_metre, reverb_seconds, layout)
+    return mixture
+
+
+def _label(source: _Source, with_distance: bool) -> Frames:
+    """The frames whose middle the event covers, or the one that holds a shorter event's."""
+    event, hop = source.event, round(FRAME_SECONDS * SAMPLE_RATE)
+    frames = np.arange(round(event.start / hop), round(event.end / hop))
+    if not len(frames):
+        frames = np.array([(event.start + event.end) // 2 // hop])
+    azimuth = np.rint(source.azimuth(frames * hop + hop // 2))
+    distance = source.metres if with_distance else np.nan
+    columns = frames, event.label, event.track, azimuth, source.elevation, distance
+    return Frames.of(np.column_stack(np.broadcast_arrays(*columns)))
