@@ -5,6 +5,8 @@ from pathlib import Path
 
 from seldjax.events import Frames, Spans
 
+SPLITS = ("train", "val", "test")
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Recording:
@@ -17,6 +19,10 @@ class Recording:
     spans: Spans | None = None  # strong SED labels, with `clip` 0
     tags: tuple[int, ...] | None = None  # weak SED labels
     source: str = ""  # its fold or set, such as "fold3" or "synthetic20"
+
+    @property
+    def labelled(self) -> bool:
+        return any(labels is not None for labels in (self.frames, self.spans, self.tags))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
