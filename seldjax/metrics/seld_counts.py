@@ -150,4 +150,5 @@ def _cartesian_angles(ref: Frames, pred: Frames, i: np.ndarray, j: np.ndarray) -
         vector = np.array([np.cos(azimuth) * level, np.sin(azimuth) * level, np.sin(elevation)])
         return vector / np.sqrt(sum(vector**2) + 1e-10)
 
-    return _degrees(sum(unit(*_radians(ref, i)) * unit(*_radians(pred, j))))
+    x, y, z = unit(*_radians(ref, i)) * unit(*_radians(pred, j))
+    return _degrees(x + y + z)

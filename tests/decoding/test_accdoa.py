@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+
+from seldjax import geometry
+from seldjax.decoding import accdoa
+from seldjax.errors import UserError
+from seldjax.events import Event, Frames
+
+CLASSES = ("dog", "cat")
+
+
+def test_a_class_is_active_strictly_above_its_own_threshold():
+    outputs = np.array([[0.5, 0, 0], [0, 0.5, -0.001]])[None, None]
+    frames = accdoa.to_frames(outputs, np.array([0.5, 0.4]))
+    assert (frames.label.tolist(), frames.azimuth.tolist()) == ([1], [90])
+    assert str(frames.elevation[0]) == "0.0"
+    assert np.isnan(frames.distance).all()
+
+
+@pytest.mark.parametrize(
+    ("azimuths", "lengths", "expected"),
+    [
+        ([0, 16, 90], [1, 1, 1], [0, 16, 90]),
+        ([0, 14, 90], [1, 1, 1], [90, 7]),
+        ([0, 90, 14], [1, 0.1, 1], [7]),
+        ([0, 14, 28], [1, 1, 1], [14]),
+        ([0, 14, 28], [1, 0.1, 1], [0, 28]),
+        ([0, 12, 90], [3, 1, 0], [3]),
+    ],
+)
+def test_track_merging(azimuths, lengths, expected):
+    vectors = geometry.to_cartesian(azimuths, 0) * np.array(lengths)[:, None]
+    frames = accdoa.to_frames(vectors[None, :, None])
+    assert frames.azimuth.tolist() == expected
+    assert frames.track.tolist() == list(range(len(expected)))
+
+
+def test_distance_is_floored_averaged_rounded_and_no_part_of_activity():
+    tracks = np.array([[1, 0, 0, -1], [1, 0, 0, 2.468], [0, 0.1, 0, 9]])
+    assert accdoa.to_frames(tracks[None, :, None]).distance.tolist() == [1.23]
+
+
+def test_events_follow_directions_and_end_with_the_audio():
+    # Two dogs whose rows change places in every frame. One straddles the back.
+    rows = [(t, 0, 0, az, 0, t) for t in range(4) for az in [20 + t, 178 * (-1) ** t][:: (-1) ** t]]
+    rows += [(t, 1, 0, 0, 10, np.nan) for t in (0, 2, 4)]
+    events = accdoa.to_events(Frames.of(rows), CLASSES, 0.35)
+    assert [e._replace(azimuth=abs(e.azimuth)) for e in events] == [
+        Event(0, 0.35, "dog", 21.5, 0, 1.5),
+        Event(0, 0.35, "dog", 180, 0, 1.5),
+        Event(0, 0.1, "cat", 0, 10),
+        Event(0.2, 0.3, "cat", 0, 10),
+    ]
+
+
+def test_a_jump_starts_a_new_event():
+    frames = Frames.of([(0, 0, 0, 0, 0, 1), (1, 0, 0, 170, 0, 1)])
+    assert [event.azimuth for event in accdoa.to_events(frames, CLASSES, 1)] == [0, 170]
+
+
+def test_silence():
+    assert accdoa.to_events(accdoa.to_frames(np.zeros((5, 3, 2, 4))), CLASSES, 1) == []
+    assert len(accdoa.events_to_frames([], CLASSES)) == 0
+
+
+def test_events_round_to_frames_and_share_no_track():
+    times = [(0.06, 0.34), (0.21, 0.22), (0.3, 0.4)]
+    frames = accdoa.events_to_frames([Event(*t, "cat", 5, 6) for t in times], CLASSES)
+    assert (frames.frame.tolist(), frames.track.tolist()) == ([1, 2, 2, 3], [0, 0, 1, 0])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_events_survive_a_round_trip(seed):
+    rng = np.random.default_rng(seed)
+    events = [
+        Event(start / 10, stop / 10, label, azimuth, 10, 2.5)
+        for label in CLASSES
+        for azimuth in (-120, 0, 120)
+        for start, stop in np.sort(rng.choice(300, 6, replace=False)).reshape(3, 2)
+    ]
+    frames = accdoa.events_to_frames(events, CLASSES)
+    assert sorted(accdoa.to_events(frames, CLASSES, 30)) == sorted(events)
+
+
+def test_bad_events_are_named():
+    with pytest.raises(UserError, match="'cow' at 1 s is of an unknown class"):
+        accdoa.events_to_frames([Event(1, 2, "cow", 0, 0)], CLASSES)
+    with pytest.raises(UserError, match="no direction"):
+        accdoa.events_to_frames([Event(1, 2, "dog")], CLASSES)
+
+
+@pytest.mark.parametrize("metric", ["dcase2020", "dcase2021", "dcase2022", "dcase2024"])
+def test_tuning_moves_only_a_common_class_that_gains(metric):
+    active = np.arange(600) % 20 < 10
+    truth = np.zeros((600, 1, 3, 4))
+    truth[active] = [1, 0, 0, 2]
+    truth[100:, :, 2] = 0
+    outputs = truth * np.array([0.42, 0.9, 0.42])[:, None] + [0.12, 0, 0, 0] * (truth == 0)
+    thresholds = accdoa.tune_thresholds([outputs], [accdoa.to_frames(truth)], metric)
+    assert thresholds.tolist() == [0.3, 0.5, 0.5]
