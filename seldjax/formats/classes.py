@@ -8,6 +8,8 @@ from seldjax.errors import UserError
 from seldjax.formats.files import replacing
 from seldjax.formats.tables import read_text
 
+ADD_CLASS = "list every class in classes.txt (for score, give it as --classes)"
+
 TAU_NIGENS_2020 = (
     *("alarm", "baby", "crash", "dog", "engine", "female_scream", "female_speech", "fire"),
     *("footsteps", "knock", "male_scream", "male_speech", "phone", "piano"),

@@ -1,6 +1,7 @@
 """Tables with a row for each event or clip: DESED's, and the user's own."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from seldjax import limits
 from seldjax.events import Event, Spans
+from seldjax.formats.classes import ADD_CLASS
 from seldjax.formats.seld_labels import read_angles
 from seldjax.formats.tables import BLANKS, Table, read_table, write_table
 
@@ -124,12 +126,18 @@ def read_times(table: Table) -> tuple[np.ndarray, np.ndarray]:
 
 def read_labels(table: Table, classes: Collection[str] | None) -> list[str]:
     labels = _names(table, "label")
-    distinct = set(labels)
+    distinct = dict.fromkeys(labels)
     if "" in distinct:
         table.fail(labels.index(""), "the event has no label. Name its class, or remove the row.")
     limits.check(len(distinct), limits.MAX_CLASSES, f"The number of classes in {table.path}")
-    if classes is not None and (unknown := distinct.difference(classes)):
+    if classes is not None and (unknown := distinct.keys() - classes):
         table.refuse([label in unknown for label in labels], "label", _unknown(classes))
+    spellings: dict[str, str] = {}
+    for label in distinct if classes is None else ():
+        first = spellings.setdefault(unicodedata.normalize("NFKC", label).casefold(), label)
+        if first != label:
+            problem = f"the label {label!a} is {first!a} above. Spell each class in one way."
+            table.fail(labels.index(label), problem)
     return labels
 
 
@@ -201,4 +209,4 @@ def _event_rows(table: Table) -> Table:
 
 def _unknown(classes: Collection[str]) -> str:
     shown = ", ".join(list(classes)[:20]) + (", ..." if len(classes) > 20 else "")
-    return f"which is not one of the classes ({shown}). Correct it, or list it as a class."
+    return f"which is not one of the classes ({shown}). Correct it, or {ADD_CLASS}."

@@ -12,22 +12,23 @@ from seldjax.formats.event_tables import read_times
 from seldjax.formats.tables import read_table, write_table
 
 _TIMES = dict.fromkeys(("onset", "offset"), ())
+_ROW_INDEX = ("", "index")  # as pandas writes it
 _MAX_GAP = 1e-6  # seconds between a frame's offset and the next one's onset
 
 
 def read_scores(path: Path) -> tuple[FrameScores, tuple[str, ...]]:
     """The scores, and the class of each of their columns."""
     table = read_table(path, _TIMES, _TIMES)
-    # A column with no name is a data frame's index.
-    classes = [n for i, n in enumerate(table.header) if n and i not in table.index.values()]
-    if not table or not classes or len(set(classes)) < len(classes):
+    onset, offset = read_times(table)
+    others = [n for i, n in enumerate(table.header) if i not in table.index.values()]
+    by_name = table.named(table.header)
+    classes = [name for name in others if name not in _ROW_INDEX and by_name.has_numbers(name)]
+    if not classes or len(set(classes)) < len(classes):
         raise UserError(f"{path} needs a row for each frame, and one column for each class.")
     limits.check(len(classes), limits.MAX_CLASSES, f"The number of classes in {path}")
-    onset, offset = read_times(table)
     gaps = np.abs(onset - np.append(onset[0], offset[:-1])) > _MAX_GAP
     table.refuse(gaps, "onset", "but must equal the offset above it. Frames follow one another.")
-    table = table.named(table.header)
-    values = np.stack([table.numbers(name) for name in classes], axis=1)
+    values = np.stack([by_name.numbers(name) for name in classes], axis=1)
     return FrameScores(np.append(onset, offset[-1]), values), tuple(classes)
 
 

@@ -52,5 +52,5 @@ def _raven_rows(table: Table) -> Table:
         return table
     # Raven lists a selection again for each view and channel.
     first: dict[tuple[str, ...], int] = {}
-    rows = zip(*(table.text(name) for name in ("selection", *_EVENT)), strict=True)
+    rows = zip(*(table.text(name) for name in ("selection", "onset", "offset")), strict=True)
     return table.where([first.setdefault(row, i) == i for i, row in enumerate(rows)])

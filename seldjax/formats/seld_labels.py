@@ -8,6 +8,7 @@ import numpy as np
 from seldjax import geometry, limits
 from seldjax.errors import UserError
 from seldjax.events import Frames
+from seldjax.formats.classes import ADD_CLASS
 from seldjax.formats.tables import Table, read_table, write_table
 
 COLUMNS = ("polar", "cartesian")  # what six columns can be
@@ -170,7 +171,7 @@ def _to_frames(table: Table, centimetres: bool, classes: int | None) -> Frames:
     limits.check(counts.max(), limits.MAX_EVENTS_PER_FRAME, what)
     label = table.integers("class", 0, limits.MAX_CLASSES - 1)
     if classes is not None:
-        problem = f"but the {classes} classes count from 0 to {classes - 1}. List all the classes."
+        problem = f"but the {classes} classes count from 0. Correct it, or {ADD_CLASS}."
         table.refuse(label >= classes, "class", problem)
     track = table.integers("track", -1, _MAX_TRACK) if "track" in table else np.zeros_like(frame)
     if "azimuth" in table and "elevation" in table:

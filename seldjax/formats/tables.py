@@ -18,7 +18,7 @@ BLANKS = frozenset({"", "NA", "N/A", "#N/A", "NaN", "nan"})  # how R, pandas and
 
 _SEPARATORS = "\t;,"
 _MAX_TITLE_LINES = 100
-_NUMBER = re.compile(r"\s*[-+]?\d+([.,]\d*)?([eE][-+]?\d+)?\s*")
+_NUMBER = re.compile(r"\s*[-+]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?\s*")
 _CLEAR_DECIMAL_COMMA = re.compile(r"\s*-?(0,\d+|\d{4,},\d+|\d+,(\d{1,2}|\d{4,}))\s*")
 _UNIT = re.compile(r"[\W_]+(s|secs?|seconds|deg|degrees|m|metres|meters)\W*$")
 
@@ -64,6 +64,9 @@ class Table:
 
     def text(self, name: str) -> list[str]:
         return list(map(str.strip, self.cells(name)))
+
+    def has_numbers(self, name: str) -> bool:
+        return any(map(_NUMBER.fullmatch, self.cells(name)))
 
     def numbers(
         self, name: str, low: float = -np.inf, high: float = np.inf, *, optional: bool = False
@@ -148,8 +151,8 @@ def read_table(
         line = skipped + reader.line_num
         raise UserError(f"{path}, line {line}: {error}. Check its separators and quotes.") from None
     columns = [cells[i::width] for i in range(width)]
-    if not header:
-        columns = [column for column in columns if any(map(str.strip, column))]
+    while not header and columns and not any(map(str.strip, columns[-1])):
+        columns.pop()  # rows that end in a separator
     return Table(path, header, columns, index, lines, separator)
 
 
