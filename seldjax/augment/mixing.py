@@ -1,0 +1,67 @@
+"""Mixing each row of a batch with its neighbour. Rows are drawn at random, so any pairing will do."""
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+from scipy.special import betaincinv
+
+from seldjax.features.spec import KINDS, FeatureSpec
+from seldjax.features.spectral import from_decibels, to_decibels
+
+
+def _neighbour(x: jax.Array) -> jax.Array:
+    return jnp.roll(x, 1, axis=0)
+
+
+def _where_row(rows: jax.Array, a: jax.Array, b: jax.Array) -> jax.Array:
+    return jnp.where(rows.reshape(-1, *[1] * (a.ndim - 1)), a, b)
+
+
+def _add_scenes(features: jax.Array, layout: str, spec: FeatureSpec) -> jax.Array:
+    """One layout's maps. Levels add, and each scene's spatial maps count by its share of them."""
+    level, spatial = from_decibels(features[..., :4], spec), features[..., 4:]
+    energy = level.sum(axis=-1, keepdims=True)
+    share = energy / (energy + _neighbour(energy))
+    if layout == "mic":  # GCC-PHAT weighs all frequencies alike
+        share = share.mean(axis=-2, keepdims=True)
+    spatial = share * spatial + (1 - share) * _neighbour(spatial)
+    return jnp.concatenate([to_decibels(level + _neighbour(level), spec), spatial], axis=-1)
+
+
+def mix_scenes(
+    key: jax.Array, features: jax.Array, labels: jax.Array, spec: FeatureSpec, *, chance: ArrayLike
+) -> tuple[jax.Array, jax.Array]:
+    """Lets two SELD scenes sound at once, unless a class would have more sources than tracks.
+
+    `labels` is (batch, frames, tracks, classes, values).
+    """
+    chex.assert_rank([features, labels], [4, 5])
+    tracks = labels.shape[2]
+    both = jnp.concatenate([labels, _neighbour(labels)], axis=2)
+    active = jnp.any(both != 0, axis=-1, keepdims=True)
+    rank = jnp.cumsum(active, axis=2)
+    packed = jnp.stack([(both * (rank == t + 1)).sum(axis=2) for t in range(tracks)], axis=2)
+    fits = rank.max(axis=(1, 2, 3, 4)) <= tracks
+    chosen = fits & (jax.random.uniform(key, fits.shape) < chance)
+    parts = jnp.split(features, [len(KINDS[layout]) for layout in spec.layouts[:-1]], axis=-1)
+    mixed = [_add_scenes(part, name, spec) for part, name in zip(parts, spec.layouts, strict=True)]
+    return (
+        _where_row(chosen, jnp.concatenate(mixed, axis=-1), features),
+        _where_row(chosen, packed, labels),
+    )
+
+
+def mixup(
+    key: jax.Array, features: jax.Array, labels: jax.Array, spec: FeatureSpec, *, chance: ArrayLike
+) -> tuple[jax.Array, jax.Array]:
+    """Mixup of linear mels and of labels, by a share drawn from Beta(0.2, 0.2)."""
+    chex.assert_rank([features, labels], [4, 3])
+    # Beta's quantiles from a table: its sampler is a loop that is slow to compile.
+    grid = np.linspace(0, 1, 257)
+    chosen, quantile = jax.random.uniform(key, (2, len(labels), 1, 1))
+    share = jnp.where(chosen < chance, jnp.interp(quantile, grid, betaincinv(0.2, 0.2, grid)), 1)
+    mel = from_decibels(features, spec)
+    mel = share[..., None] * mel + (1 - share[..., None]) * _neighbour(mel)
+    return to_decibels(mel, spec), share * labels + (1 - share) * _neighbour(labels)

@@ -1,0 +1,57 @@
+"""Masks, gains and shifts of (batch, frames, bins, maps). Each row has its own draw."""
+
+import chex
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+
+def stripes(key: jax.Array, batch: int, length: int, *, count: int, size: ArrayLike) -> jax.Array:
+    """(batch, length): true inside `count` stripes, each from 0 to `size` wide (SpecAugment)."""
+    draws = jax.random.uniform(key, (2, batch, count, 1))
+    width = jnp.minimum(jnp.floor(draws[0] * (size + 1)), length)
+    offset = jnp.arange(length) - jnp.floor(draws[1] * (length - width + 1))
+    return ((offset >= 0) & (offset < width)).any(axis=1)
+
+
+def band_gains(key: jax.Array, batch: int, bins: int, *, decibels: ArrayLike) -> jax.Array:
+    """(batch, 1, bins, 1) gains of linear FilterAugment (Nam et al. 2022).
+
+    There are 3 to 5 bands, at least 6 bins wide where that fits. The gain at each edge is uniform
+    within `decibels` of 0, and is interpolated in between.
+    """
+    most, narrowest = 5, min(6, (bins - 1) // 5)
+    bands, cuts, gains = jnp.split(jax.random.uniform(key, (batch, 2 * most + 1)), [1, most], 1)
+    bands = 3 + jnp.floor(bands * 3)
+    cuts = jnp.sort(jnp.where(jnp.arange(1, most) < bands, cuts, 1), axis=1)
+    shares = jnp.pad(cuts, [(0, 0), (1, 1)], constant_values=(0, 1))
+    edges = shares * (bins - 1 - bands * narrowest) + jnp.arange(most + 1) * narrowest
+    ramps = (jnp.arange(bins) - edges[:, :-1, None]) / jnp.diff(edges)[..., None]
+    curve = gains[:, :1] + (jnp.clip(ramps, 0, 1) * jnp.diff(gains)[..., None]).sum(axis=1)
+    return ((2 * curve - 1) * decibels)[:, None, :, None]
+
+
+def levels(key: jax.Array, batch: int, *, decibels: ArrayLike) -> jax.Array:
+    """(batch, 1, 1, 1) gains, uniform within `decibels` of 0."""
+    return jax.random.uniform(key, (batch, 1, 1, 1), minval=-1) * decibels
+
+
+def shift_bins(key: jax.Array, features: jax.Array, *, most: ArrayLike) -> jax.Array:
+    """Moves everything up or down by at most `most` bins, repeating the edge bin."""
+    chex.assert_rank(features, 4)
+    batch, _, bins, _ = features.shape
+    shift = jnp.floor(jax.random.uniform(key, (batch, 1)) * (2 * most + 1) - most)
+    source = (jnp.arange(bins) - shift).astype(jnp.int32)
+    return jax.vmap(lambda x, i: jnp.take(x, i, axis=1, mode="clip"))(features, source.clip(0))
+
+
+def roll_frames(x: jax.Array, shift: jax.Array) -> jax.Array:
+    """Delays each row of (batch, frames, ...) by its own `shift`, circularly."""
+    source = (jnp.arange(x.shape[1]) - shift[:, None]) % x.shape[1]
+    return jax.vmap(lambda row, i: jnp.take(row, i, axis=0, mode="clip"))(x, source)
+
+
+def add_noise(key: jax.Array, mel: jax.Array, *, snr: ArrayLike) -> jax.Array:
+    """Gaussian noise on linear mels, `snr` decibels under each band's RMS over time."""
+    rms = jnp.sqrt(jnp.mean(mel**2, axis=1, keepdims=True))
+    return abs(mel + jax.random.normal(key, mel.shape) * rms * 10 ** (-snr / 20))

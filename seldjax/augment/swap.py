@@ -1,0 +1,96 @@
+"""Audio channel swapping (Wang et al. 2021), done on features and derived from the geometry."""
+
+import dataclasses
+import functools
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy.linalg import block_diag
+
+from seldjax.backend import Backend
+from seldjax.features.spec import FeatureSpec
+from seldjax.geometry import CAPSULE_PAIRS, FOA_AXES, capsule_order, symmetries
+
+
+def _foa_maps(symmetry: np.ndarray) -> np.ndarray:
+    """A dipole's level does not depend on its sign; the intensity moves as a direction does."""
+    return block_diag(1, abs(symmetry)[np.ix_(FOA_AXES, FOA_AXES)], symmetry)
+
+
+def _mic_maps(symmetry: np.ndarray) -> np.ndarray:
+    """A pair whose capsules change places gets -1, which stands for reversed lags."""
+    order = capsule_order(symmetry)
+    assert order is not None
+    pairs = np.zeros((6, 6))
+    for new, (m, n) in enumerate(CAPSULE_PAIRS):
+        old = CAPSULE_PAIRS.index((min(order[m], order[n]), max(order[m], order[n])))
+        pairs[new, old] = np.sign(order[n] - order[m])
+    return block_diag(np.eye(4)[order], pairs)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Swaps:
+    """The first is the identity. A frame becomes `frame @ straight.T + frame[::-1] @ flipped.T`."""
+
+    directions: np.ndarray  # (swaps, 3, 3)
+    straight: np.ndarray  # (swaps, maps, maps)
+    flipped: np.ndarray
+    mels: int
+
+    def __len__(self) -> int:
+        return len(self.directions)
+
+    def features(self, features: jax.Array, which: jax.Array, backend: Backend) -> jax.Array:
+        """From (batch, frames, stored bins, maps) to float32 (batch, frames, mels, maps)."""
+        chex.assert_shape(features, (len(which), None, None, self.straight.shape[-1]))
+        if backend.swap_by_gather:
+            return self._gather(features, which)
+        features = features.astype(jnp.float32)
+        return sum(
+            jnp.einsum("btfi,boi->btfo", x[:, :, : self.mels], jnp.asarray(m)[which], precision="highest")
+            for x, m in [(features, self.straight), (features[:, :, ::-1], self.flipped)]
+            if m.any()
+        )
+
+    def _gather(self, features: jax.Array, which: jax.Array) -> jax.Array:
+        """The matrices have one entry in a row, so each output is one input, perhaps negated."""
+        batch, frames, bins, maps = features.shape
+        both = self.straight + self.flipped
+        row = np.arange(self.mels)[:, None]
+        source = np.where(self.flipped.any(axis=2)[:, None], bins - 1 - row, row) * maps
+        source = (source + abs(both).argmax(axis=2)[:, None]).reshape(len(self), -1)
+        picked = jnp.take_along_axis(
+            features.reshape(batch, frames, -1),
+            jnp.asarray(source)[which][:, None],
+            axis=2,
+            mode="promise_in_bounds",
+            wrap_negative_indices=False,
+        )
+        signs = jnp.asarray(both.sum(axis=2))[which][:, None, None]
+        return picked.reshape(batch, frames, self.mels, maps) * signs
+
+    def vectors(self, vectors: jax.Array, which: jax.Array, *, undo: bool = False) -> jax.Array:
+        """Moves the x, y, z that lead the last axis of (batch, ..., values)."""
+        matrices = jnp.asarray(self.directions)[which]
+        subscripts = "b...o,boi->b...i" if undo else "b...i,boi->b...o"
+        moved = jnp.einsum(subscripts, vectors[..., :3], matrices, precision="highest")
+        return jnp.concatenate([moved, vectors[..., 3:]], axis=-1)
+
+    def average_moments(self, mean: np.ndarray, square: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The (mels, maps) moments over all swaps, from the (stored bins, maps) ones of none."""
+        return tuple(
+            (x @ straight.mean(axis=0).T + x[::-1] @ self.flipped.mean(axis=0).T)[: self.mels]
+            for x, straight in [(mean, self.straight), (square, abs(self.straight))]
+        )
+
+
+@functools.cache
+def swaps_of(spec: FeatureSpec) -> Swaps:
+    """The 16 swaps of FOA alone, or the 8 that MIC allows."""
+    directions = symmetries(mic="mic" in spec.layouts)
+    builders = [{"foa": _foa_maps, "mic": _mic_maps}[layout] for layout in spec.layouts]
+    maps = np.float32([block_diag(*(build(s) for build in builders)) for s in directions])
+    flipped = np.float32((maps < 0) & spec.maps_of("gcc")[:, None])
+    return Swaps(np.float32(directions), maps + flipped, flipped, spec.mels)

@@ -1,0 +1,71 @@
+"""Time stretch and pitch shift of one mono clip, whose length stays the same."""
+
+import math
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from seldjax.features.spectral import hann, power_of, stft
+
+FFT_SIZE, HOP = 2048, 512  # as librosa's
+OVERSAMPLING = 2  # of the vocoder's output, so that a short kernel can resample it
+TAPS = range(-2, 4)
+FRACTION = 2048  # resampling positions are counted in whole parts of this, to stay exact
+
+
+def _vocode(audio: jax.Array, rate: jax.Array, frames: int) -> jax.Array:
+    """The first `frames` STFT frames of `audio` played `rate` times as fast at the same pitch."""
+    spectrum = stft(jnp.pad(audio, FFT_SIZE // 2), hann(FFT_SIZE), HOP)
+    spectrum = jnp.pad(spectrum, [(0, 1), (0, 0)])  # silence, from the end on
+    magnitude = jnp.sqrt(power_of(spectrum))
+    phase = jnp.where(magnitude > 0, spectrum * (1 / magnitude), 1)
+    position = jnp.arange(frames) * rate
+    lower, share = position.astype(jnp.int32), (position % 1)[:, None]
+
+    def at(x: jax.Array, offset: int) -> jax.Array:
+        return jnp.take(x, lower + offset, axis=0, mode="clip")
+
+    # Phases are unit numbers that multiply, so no angle is ever taken or unwrapped.
+    turns = jnp.concatenate([phase[:1], (at(phase, 1) * at(phase, 0).conj())[:-1]])
+    level = (1 - share) * at(magnitude, 0) + share * at(magnitude, 1)
+    return level * lax.associative_scan(jnp.multiply, turns)
+
+
+def _oversampled_istft(spectrum: jax.Array) -> jax.Array:
+    size, overlap = FFT_SIZE * OVERSAMPLING, FFT_SIZE // HOP
+    window = hann(size)
+    frames = (jnp.fft.irfft(spectrum, size) * window).reshape(len(spectrum), overlap, -1)
+    added = sum(jnp.pad(frames[:, i], [(i, overlap - 1 - i), (0, 0)]) for i in range(overlap))
+    return added.ravel() * (OVERSAMPLING * size / overlap / np.sum(window**2))
+
+
+def _interpolate(audio: jax.Array, start: int, step: jax.Array, count: int) -> jax.Array:
+    """Lagrange interpolation at `start + i * step / FRACTION`."""
+    high, low = jnp.divmod(jnp.arange(count), FRACTION)
+    whole, part = jnp.divmod(low * step, FRACTION)
+    index, fraction = start + high * step + whole, part / FRACTION
+    return sum(
+        jnp.take(audio, index + tap, mode="clip")
+        * math.prod((fraction - other) * (1 / (tap - other)) for other in TAPS if other != tap)
+        for tap in TAPS
+    )
+
+
+def stretch_and_shift(
+    audio: jax.Array, rate: jax.Array, semitones: jax.Array, *, most_semitones: float
+) -> jax.Array:
+    """`audio` played `rate` times as fast and `semitones` higher, then cut or padded.
+
+    A pitch shift is a stretch and a resampling, so one pass of the phase vocoder does both.
+    """
+    chex.assert_rank([audio, rate, semitones], [1, 0, 0])
+    step = jnp.round(2 ** (semitones / 12) * OVERSAMPLING * FRACTION).astype(jnp.int32)
+    pitch = step / (OVERSAMPLING * FRACTION)
+    frames = math.ceil((len(audio) * 2 ** (most_semitones / 12) + FFT_SIZE) / HOP)
+    spectrum = _vocode(audio, rate / pitch, frames)
+    below_nyquist = jnp.arange(FFT_SIZE // 2 + 1) * pitch <= FFT_SIZE // 2
+    stretched = _oversampled_istft(spectrum * below_nyquist)
+    return _interpolate(stretched, FFT_SIZE // 2 * OVERSAMPLING, step, len(audio))

@@ -1,0 +1,64 @@
+"""How a kind of device is best used. It is a value, so a CPU can lower an accelerator's program."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+
+@dataclasses.dataclass(frozen=True)
+class Backend:
+    """Every choice here keeps the mathematics. The defaults are the plain forms."""
+
+    dtype: Any = jnp.float32  # of activations; parameters, statistics and losses stay float32
+    pool_first: bool = False  # normalise after max pooling, with statistics taken before it
+    fold_to_channels: int = 0  # widen narrower convolutions by folding bins into channels
+    channel_multiple: int = 1  # pad a convolution's input channels to suit the matrix units
+    depthwise: str = "grouped"  # or "shifted" products, or a "banded" matmul
+    recurrence: str = "plain"  # or "hoisted" weight gradients, or a GPU "kernel"
+    swap_by_gather: bool = False  # index with the channel swap's matrices instead of multiplying
+    stack_replicas: bool = True  # under vmap, rather than in turn
+    steps_ahead: int = 32  # how far the host may run ahead of the device
+    chunk_seconds: float = 60.0  # of audio in one call of the feature extractor
+    predict_seconds: float = 1500.0  # of audio in one batch of prediction
+    compiler_options: tuple[tuple[str, Any], ...] = ()
+
+    def jit(self, function: Callable, **options: Any) -> Any:
+        return jax.jit(function, compiler_options=dict(self.compiler_options), **options)
+
+
+BACKENDS = {
+    "cpu": Backend(
+        pool_first=True,
+        fold_to_channels=32,
+        depthwise="banded",
+        recurrence="hoisted",
+        stack_replicas=False,
+        steps_ahead=2,
+        chunk_seconds=2.5,
+        predict_seconds=48.0,
+        compiler_options=(
+            # Leaves convolutions to Eigen, which is up to three times faster at them.
+            (
+                "xla_cpu_experimental_ynn_fusion_type",
+                "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_REDUCE",
+            ),
+            ("xla_cpu_prefer_vector_width", 512),
+        ),
+    ),
+    "gpu": Backend(
+        dtype=jnp.bfloat16,
+        pool_first=True,
+        channel_multiple=8,
+        depthwise="banded",
+        recurrence="hoisted",
+        swap_by_gather=True,
+    ),
+    "tpu": Backend(dtype=jnp.bfloat16, pool_first=True, depthwise="shifted", recurrence="hoisted"),
+}
+
+
+def default_backend() -> Backend:
+    return BACKENDS.get(jax.default_backend(), Backend())

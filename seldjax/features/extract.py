@@ -1,0 +1,95 @@
+"""Features of audio of any length, in chunks of one size so that nothing compiles twice."""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpy.typing import DTypeLike
+
+from seldjax.backend import Backend
+from seldjax.features.spatial import gcc_phat, intensity_vectors
+from seldjax.features.spec import FeatureSpec
+from seldjax.features.spectral import log_mel, stft, window_of
+from seldjax.formats.audio import Samples, read_blocks
+
+SPATIAL = {"foa": intensity_vectors, "mic": gcc_phat}
+Audio = Mapping[str, Path | Samples]  # by layout
+
+
+def compute(audio: Mapping[str, jax.Array], spec: FeatureSpec) -> jax.Array:
+    """From each layout's padded (samples, channels) to (frames, stored bins, maps)."""
+    chex.assert_rank(list(audio.values()), 2)
+    parts = []
+    for layout in spec.layouts:
+        spectrum = stft(audio[layout].T, window_of(spec), spec.hop)
+        parts.append(log_mel(spectrum, spec))
+        if layout in SPATIAL:
+            parts.append(SPATIAL[layout](spectrum, spec))
+    parts = [jnp.pad(p, [(0, 0), (0, 0), (0, spec.stored_bins - p.shape[2])]) for p in parts]
+    return jnp.concatenate(parts).transpose(1, 2, 0)
+
+
+@functools.cache
+def _compiled(spec: FeatureSpec, backend: Backend, dtype: DTypeLike) -> Callable:
+    return backend.jit(lambda audio: compute(audio, spec).astype(dtype))
+
+
+def _chunks(
+    blocks: Iterable[np.ndarray], spec: FeatureSpec, frames: int
+) -> Iterator[tuple[np.ndarray, int]]:
+    """Overlapping, padded stretches for `frames` frames each, and how many of those are real."""
+    margin, advance = spec.fft_size // 2, frames * spec.frame_samples
+    size = advance - spec.hop + spec.fft_size
+    held, waiting, started = [], 0, False
+
+    def join() -> np.ndarray:
+        audio = held[0] if len(held) == 1 else np.concatenate(held)
+        return audio if started else np.pad(audio, [(margin, 0), (0, 0)], spec.padding)
+
+    for block in blocks:
+        held.append(block)
+        waiting += len(block)
+        if waiting >= advance + spec.fft_size:
+            audio, started = join(), True
+            while waiting >= advance + spec.fft_size:
+                yield audio[:size], frames
+                audio, waiting = audio[advance:], waiting - advance
+            held = [audio]
+    left = -(-(waiting // spec.hop) // spec.average)
+    if left:
+        audio = np.pad(join(), [(0, margin), (0, 0)], spec.padding)
+        for first in range(0, left, frames):
+            chunk = audio[first * spec.frame_samples :][:size]
+            if len(chunk) < size:
+                chunk = np.pad(chunk, [(0, size - len(chunk)), (0, 0)])
+            yield chunk, min(frames, left - first)
+
+
+def extract_blocks(
+    audio: Audio,
+    spec: FeatureSpec,
+    backend: Backend,
+    *,
+    ambisonics: str | None = None,
+    dtype: DTypeLike = np.float16,
+) -> Iterator[np.ndarray]:
+    """A recording's (frames, stored bins, maps), a block at a time, before the 80 dB floor."""
+    frames = max(1, round(backend.chunk_seconds * spec.sample_rate / spec.frame_samples))
+    readers = [
+        _chunks(
+            read_blocks(
+                audio[layout], sample_rate=spec.sample_rate, layout=layout, ambisonics=ambisonics
+            ),
+            spec,
+            frames,
+        )
+        for layout in spec.layouts
+    ]
+    function = _compiled(spec, backend, dtype)
+    for parts in zip(*readers, strict=False):  # resampling can leave one a sample longer
+        chunks, counts = zip(*parts, strict=True)
+        yield np.asarray(function(dict(zip(spec.layouts, chunks, strict=True))))[: min(counts)]

@@ -1,0 +1,21 @@
+"""Standardisation of each bin of each map."""
+
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+
+class Scaler(NamedTuple):
+    mean: jax.Array | np.ndarray  # (mels, maps)
+    deviation: jax.Array | np.ndarray
+
+    @classmethod
+    def of(cls, mean: np.ndarray, square: np.ndarray) -> "Scaler":
+        """From the mean and the mean square. A bin that never varies is only centred."""
+        variance = square - mean**2
+        varies = variance > 1e-5 * square + 1e-12
+        return cls(np.float32(mean), np.float32(np.sqrt(np.where(varies, variance, 1))))
+
+    def __call__(self, features: jax.Array) -> jax.Array:
+        return (features - self.mean) * (1 / self.deviation)

@@ -1,0 +1,84 @@
+"""The short-time Fourier transform and the log-mel spectrogram. Time is the last axis of audio."""
+
+import functools
+from typing import TypeVar
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from seldjax.features.spec import SILENCE_DB, FeatureSpec
+
+DYNAMIC_RANGE_DB = 80.0
+Array = TypeVar("Array", jax.Array, np.ndarray)
+
+
+def exact_matmul(a: jax.Array, b: jax.Array | np.ndarray) -> jax.Array:
+    """Accelerators round float32 operands unless told not to, which costs decibels here."""
+    rows = jnp.matmul(a.reshape(-1, a.shape[-1]), b, precision="highest")
+    return rows.reshape(*a.shape[:-1], -1)
+
+
+def hann(length: int) -> np.ndarray:
+    return np.hanning(length + 1)[:-1].astype(np.float32)
+
+
+def window_of(spec: FeatureSpec) -> np.ndarray:
+    window = {"hann": hann, "hamming": np.hamming}[spec.window](spec.window_length)
+    spare = spec.fft_size - spec.window_length
+    return np.pad(window, (spare // 2, spare - spare // 2)).astype(np.float32)
+
+
+@functools.cache
+def mel_bank(spec: FeatureSpec) -> np.ndarray:
+    """(FFT bins, mels)."""
+    from librosa.filters import mel
+
+    norm = "slaney" if spec.equal_area else None
+    return mel(sr=spec.sample_rate, n_fft=spec.fft_size, n_mels=spec.mels, norm=norm).T
+
+
+def stft(audio: jax.Array, window: np.ndarray, hop: int) -> jax.Array:
+    """From (..., samples) to (..., frames, bins), with no padding."""
+    *leading, samples = audio.shape
+    frames, reach = (samples - len(window)) // hop + 1, -(-len(window) // hop)
+    # Shifted slices of hop-sized blocks, since gathering frames is slow on a TPU.
+    size = (frames + reach - 1) * hop
+    padded = jnp.pad(audio, [(0, 0)] * len(leading) + [(0, max(0, size - samples))])
+    blocks = padded[..., :size].reshape(*leading, -1, hop)
+    framed = jnp.concatenate([blocks[..., i : i + frames, :] for i in range(reach)], axis=-1)
+    return jnp.fft.rfft(framed[..., : len(window)] * window)
+
+
+def power_of(spectrum: jax.Array) -> jax.Array:
+    return spectrum.real**2 + spectrum.imag**2
+
+
+def average_frames(x: jax.Array, count: int) -> jax.Array:
+    """The means of each `count` frames of (..., frames, bins)."""
+    return sum((x[..., i::count, :] for i in range(1, count)), x[..., ::count, :]) / count
+
+
+def to_decibels(mel: jax.Array, spec: FeatureSpec) -> jax.Array:
+    return jnp.maximum(20 / spec.power * jnp.log10(mel + 1e-30), SILENCE_DB)
+
+
+def from_decibels(decibels: jax.Array, spec: FeatureSpec) -> jax.Array:
+    return jnp.exp(decibels * (np.log(10) * spec.power / 20))
+
+
+def log_mel(spectrum: jax.Array, spec: FeatureSpec) -> jax.Array:
+    """From (..., STFT frames, FFT bins) to (..., frames, mels), in decibels."""
+    chex.assert_axis_dimension(spectrum, -1, spec.fft_size // 2 + 1)
+    level = power_of(spectrum) if spec.power == 2 else jnp.sqrt(power_of(spectrum))
+    return to_decibels(exact_matmul(average_frames(level, spec.average), mel_bank(spec)), spec)
+
+
+def apply_floor(features: Array, spec: FeatureSpec) -> Array:
+    """Raises each log-mel map of (..., frames, mels, maps) to 80 dB under its own peak."""
+    chex.assert_shape(features, (..., None, spec.mels, spec.maps))
+    xp = features.__array_namespace__()
+    depth = np.where(spec.maps_of("mel"), DYNAMIC_RANGE_DB, np.inf).astype(np.float32)
+    peak = features.max(axis=-3, keepdims=True).max(axis=-2, keepdims=True)
+    return xp.maximum(features, peak - depth)

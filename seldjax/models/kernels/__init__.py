@@ -1,0 +1,1 @@
+"""Faster forms of common operations. The backend chooses; each is tested against the plain one."""
