@@ -143,7 +143,8 @@ class _Clips:
         last = np.flatnonzero(ends) % len(self._clip)
         clip = self._clip[first]  # Each clip before it has one more edge than frames.
         spans = Spans(clip, label, self._edges[first + clip], self._edges[last + clip + 1])
-        return spans[np.argsort(clip, kind="stable")]
+        spans = spans[spans.offset > spans.onset]  # Padding frames may be cut to no length.
+        return spans[np.argsort(spans.clip, kind="stable")]
 
 
 def tune(

@@ -135,6 +135,8 @@ def threshold_free(
         absent = np.sort(np.delete(peaks[label], own.clip))[::-1]
         floor = absent[int(MAX_EFPR * truth.hours) :].max(initial=-np.inf)
         runs = all_runs(np.where(values[label] > floor, values[label], -np.inf))
+        lasts = seconds[runs.stop] > seconds[runs.start]
+        runs = Runs(*(column[lasts] for column in runs))
         labels = np.full(len(runs.start), label)
         detections = Spans(clip[runs.start], labels, seconds[runs.start], seconds[runs.stop])
         for name, points in _sweep(truth, own, detections, runs, scenarios).items():

@@ -68,3 +68,11 @@ def test_nothing_to_find_is_undefined_and_nothing_found_is_zero():
     for rows, expected in [([], None), ([(0, 0, 0, 1)], 0)]:
         found = psds.threshold_free(Spans.of(rows), empty, np.ones(1), classes=1)
         assert values(found) == {"psds1": expected, "psds2": expected}
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_frame_of_no_length_is_no_detection():
+    scores = [FrameScores(np.array([0, 1, 2, 2.0]), np.array([[0.6], [0], [0.9]]))]
+    found = psds.threshold_free(Spans.of([(0, 0, 0, 1)]), scores, np.array([2.0]), classes=1)
+    assert values(found) == {"psds1": 1, "psds2": 1}
+    assert len(threshold(scores)) == 1
