@@ -14,6 +14,7 @@ _WINDOW_SECONDS = 0.01  # short, so that a direct sound stands apart from its re
 _BINS_PER_BAND = 4
 _TOP_HZ = 5_000  # above this, real microphones stray from the ideal patterns
 _MIN_COHERENCE = 0.8
+_MIN_BAND_MAJORITY = 6  # of about 13
 
 
 def to_ambix(audio: np.ndarray, convention: Convention | None) -> np.ndarray:
@@ -37,10 +38,9 @@ def sounds_like_fuma(read: Callable[[int, int], np.ndarray], frames: int, sample
     starts = np.linspace(0, frames - length, min(_EXCERPTS, frames // length), dtype=int)
     audio = np.concatenate([read(start, length)[:, :4] for start in starts.tolist()])
     votes = _votes(np.ascontiguousarray(audio.T).reshape(4, -1, window), sample_rate)
-    by_band = np.sign(votes.sum(axis=0))
-    # A steady tone in a room has any ratio, the same in every window, so bands must agree too.
-    bands_agree = by_band.sum() >= max(3, np.count_nonzero(by_band) / 3)
-    return bool(bands_agree and votes.sum() > 2 * np.sqrt(np.count_nonzero(votes)))
+    is_clear = votes.sum() > 2 * np.sqrt(np.count_nonzero(votes))
+    # A steady tone in a room has any ratio, the same in every window, so many bands must agree.
+    return bool(is_clear and np.sign(votes.sum(axis=0)).sum() >= _MIN_BAND_MAJORITY)
 
 
 def _votes(windows: np.ndarray, sample_rate: int) -> np.ndarray:

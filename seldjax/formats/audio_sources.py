@@ -20,6 +20,9 @@ _CHUNK_SIZE = re.compile(
 _WHOLE_DATA = re.compile(r"^ *(?:data|SSND) : \d+$", re.MULTILINE)
 # What programs that write to a pipe, and so cannot go back, give as the size.
 _UNKNOWN_SIZES = (range(2**31 - 2**13, 2**31 + 2**8), range(2**32 - 2**8, 2**32))
+_UNKNOWN_FRAMES = 2**63 - 1
+_MP3_LENGTH_TAG = re.compile(rb"\0{4}(?:Xing|Info)\0{3}")
+_MP3_RUN_UP = 2**15  # samples; a frame borrows bits from those before it
 
 
 class AudioInfo(NamedTuple):
@@ -85,13 +88,20 @@ class Reader:
         return block
 
 
+class _Stream(soundfile.SoundFile):
+    """A file that seeks only when told. soundfile's own seek after each read corrupts MP3."""
+
+    def seekable(self) -> bool:
+        return False
+
+
 @contextlib.contextmanager
 def open_audio(source: Source) -> Iterator[Reader]:
     if isinstance(source, Samples):
         yield _array_reader(source)
         return
     try:
-        with soundfile.SoundFile(source) as file:
+        with _Stream(source) as file:
             yield _file_reader(Path(source), file)
     except soundfile.LibsndfileError as error:
         raise _unreadable(Path(source), error) from None
@@ -120,28 +130,51 @@ def _array_reader(samples: Samples) -> Reader:
     return Reader(name, info, lambda start, count: table[start : start + count])
 
 
-def _file_reader(path: Path, file: soundfile.SoundFile) -> Reader:
-    log = file.extra_info
-    if _is_cut_off(log, file.format):
+def _file_reader(path: Path, file: _Stream) -> Reader:
+    log, container = file.extra_info, file.format
+    if _is_cut_off(log, container):
         raise _truncated(path)
+    if file.frames == _UNKNOWN_FRAMES:
+        raise _unknown_length(path)
     # 16-bit samples come straight from the disk, and NumPy converts them faster than libsndfile.
     dtype = "int16" if file.subtype == "PCM_16" else "float32"
 
     def read_raw(start: int, count: int) -> np.ndarray:
-        file.seek(start)
-        if len(block := file.read(count, dtype, always_2d=True)) < count:
+        run_up = 0
+        if start != file.tell():
+            run_up = min(start, _MP3_RUN_UP) if container == "MP3" else 0
+            file.seek(start - run_up)
+        if len(block := file.read(run_up + count, dtype, always_2d=True)[run_up:]) < count:
             raise _truncated(path)
         return block
 
-    info = AudioInfo(file.frames, file.channels, file.samplerate)
+    frames = _mp3_frames(path) if container == "MP3" else file.frames
     declares_fuma = "Ambisonic B" in log or path.suffix.lower() == ".amb"
+    info = AudioInfo(frames, file.channels, file.samplerate)
     reader = Reader(str(path), info, read_raw, declares_fuma)
-    if file.format in ("FLAC", "MP3"):  # their headers give no size in bytes to compare
+    if container == "FLAC":  # its header gives no size in bytes to compare
         try:
-            read_raw(file.frames - 1, 1)
+            read_raw(frames - 1, 1)
         except soundfile.LibsndfileError:
             raise _truncated(path) from None
     return reader
+
+
+def _mp3_frames(path: Path) -> int:
+    """The true length. With no tag to give it, libsndfile guesses, and reads no further."""
+    with path.open("rb") as raw:
+        is_tagged = _MP3_LENGTH_TAG.search(raw.read(2**20))
+        raw.seek(0)
+        with _Stream(raw) as file:
+            file.seek(file.frames - 1)
+            if len(file.read(1)):
+                if path.stat().st_size > 1.01 * raw.tell() + 2**13:
+                    raise _unknown_length(path)
+                return file.frames
+    if is_tagged:
+        raise _truncated(path)
+    with _Stream(path) as file:
+        return sum(iter(lambda: len(file.read(2**18, "float32")), 0))
 
 
 def _is_cut_off(log: str, container: str) -> bool:
@@ -157,6 +190,10 @@ def _is_cut_off(log: str, container: str) -> bool:
 
 def _truncated(path: Path) -> UserError:
     return UserError(f"{path} is truncated: it ends before its header says. Copy or save it again.")
+
+
+def _unknown_length(path: Path) -> UserError:
+    return UserError(f"{path} does not give its true length in its header. Save it again as WAV.")
 
 
 def _unreadable(path: Path, error: soundfile.LibsndfileError) -> UserError:

@@ -88,7 +88,7 @@ def _capsule_filters() -> np.ndarray:
     size = BLOCK + _TAPS
     cosines = np.cos(np.linspace(0, np.pi, _ANGLES))
     responses = scipy.fft.irfft(rigid_sphere(cosines, np.fft.rfftfreq(size, 1 / SAMPLE_RATE)))
-    taper = np.minimum(1, 4 * np.hanning(_TAPS + 1))
+    taper = np.sin(np.pi * np.minimum(0.5, np.bartlett(_TAPS + 1))) ** 2  # flat in the middle
     taps = np.roll(responses, _TAPS // 2, axis=1)[:, : _TAPS + 1] * taper
     return scipy.fft.rfft(taps, size).astype(np.complex64)
 
