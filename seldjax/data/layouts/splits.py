@@ -119,15 +119,12 @@ def _read(entry: Entry, classes: Sequence[str]) -> Recording:
 def _refuse_empty(main: Listing, name: str, split: Split, made: Collection[str]) -> None:
     if any(recording.labelled for recording in split.recordings):
         return
-    if split.missing and not split.recordings:
-        remedy = f"Add the audio of {some(split.missing)}."
-    elif name in made or (made and name == "train"):
-        remedy = (
-            "Change data.split_seed or data.held_out, add recordings, or give the table of "
-            "events a split column."
-        )
+    if name in made or (made and name == "train"):
+        remedy = "Change data.split_seed or data.held_out, or give the events a split column."
     else:
         remedy = "Add recordings and their labels."
+    if split.missing:
+        remedy += f" The audio of {some(split.missing)} is missing."
     raise UserError(f"{main.root}: the {name} split has no labelled audio. {remedy}")
 
 
