@@ -158,14 +158,16 @@ def test_an_extra_root_changes_training_alone(root, add, names, tmp_path):
 
 def test_the_real_tables(shared_data, write, tmp_path):
     shutil.copytree(shared_data / "desed/metadata", tmp_path / "metadata")
+    rows = (tmp_path / "metadata/train/synthetic20.tsv").read_text().splitlines()[1:]
+    synthetic = sorted({row.partition(".wav")[0] for row in rows})[:40]
     for clip in (
         "train/weak/YKK227gPpRn4_30.000_40.000",
         "train/unlabel_in_domain/Y--CE2f-ttEQ_30.000_40.000",
         "validation/Y00pbt6aJV8Y_350.000_360.000",
-        *(f"train/synthetic20/soundscapes/{i:02d}" for i in range(40)),
+        *(f"train/synthetic20/soundscapes/{stem}" for stem in synthetic),
     ):
         write(f"audio/{clip}.wav")
-    dataset = find_sed(tmp_path, held_out=0.3)
+    dataset = find_sed(tmp_path)
     sizes = [len(split.recordings) + len(split.missing) for split in dataset.splits.values()]
     assert (dataset.name, sizes[0] + sizes[1], sizes[2]) == ("DESED", 1578 + 14412 + 2584, 1168)
     assert sum(len(split.recordings) for split in dataset.splits.values()) == 43
