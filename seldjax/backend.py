@@ -1,11 +1,13 @@
 """How a kind of device is best used. It is a value, so a CPU can lower an accelerator's program."""
 
 import dataclasses
+import os
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+from platformdirs import user_cache_path
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Backend:
     recurrence: str = "plain"  # or "hoisted" weight gradients, or a GPU "kernel"
     swap_by_gather: bool = False  # index with the channel swap's matrices instead of multiplying
     stack_replicas: bool = True  # under vmap, rather than in turn
+    stacked_predictors: int = 8  # networks that predict under one vmap
     steps_ahead: int = 32  # how far the host may run ahead of the device
     chunk_seconds: float = 60.0  # of audio in one call of the feature extractor
     predict_seconds: float = 1500.0  # of audio in one batch of prediction
@@ -36,6 +39,7 @@ BACKENDS = {
         depthwise="banded",
         recurrence="hoisted",
         stack_replicas=False,
+        stacked_predictors=1,
         steps_ahead=2,
         chunk_seconds=2.5,
         predict_seconds=48.0,
@@ -61,4 +65,9 @@ BACKENDS = {
 
 
 def default_backend() -> Backend:
+    """That of JAX's default device. Also turns on the user's compilation cache, if none is set."""
+    if not jax.config.jax_compilation_cache_dir:
+        jax.config.update("jax_compilation_cache_dir", str(user_cache_path("seldjax") / "compiled"))
+    if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
     return BACKENDS.get(jax.default_backend(), Backend())

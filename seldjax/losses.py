@@ -25,7 +25,9 @@ def accdoa(outputs: jax.Array, labels: jax.Array) -> jax.Array:
     sources = jnp.maximum(is_active(labels).sum(axis=2), 1)
     candidates = [
         jnp.where(
-            sources == len(set(given)), sum(errors[:, :, *pair] for pair in enumerate(given)), np.inf
+            sources == len(set(given)),
+            sum(errors[:, :, *pair] for pair in enumerate(given)),
+            np.inf,
         )
         for given in itertools.product(range(tracks), repeat=tracks)
         if len(set(given)) == max(given) + 1

@@ -5,6 +5,8 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from seldjax.settings import is_on
+
 
 def stripes(key: jax.Array, batch: int, length: int, *, count: int, size: ArrayLike) -> jax.Array:
     """(batch, length): true inside `count` stripes, each from 0 to `size` wide (SpecAugment)."""
@@ -31,9 +33,17 @@ def band_gains(key: jax.Array, batch: int, bins: int, *, decibels: ArrayLike) ->
     return ((2 * curve - 1) * decibels)[:, None, :, None]
 
 
-def levels(key: jax.Array, batch: int, *, decibels: ArrayLike) -> jax.Array:
-    """(batch, 1, 1, 1) gains, uniform within `decibels` of 0."""
-    return jax.random.uniform(key, (batch, 1, 1, 1), minval=-1) * decibels
+def gains(
+    key: jax.Array, batch: int, bins: int, *, level_db: ArrayLike, band_db: ArrayLike
+) -> jax.Array | float:
+    """Decibels to add: a level within `level_db` of 0, and FilterAugment within `band_db`."""
+    level_key, band_key = jax.random.split(key)
+    total: jax.Array | float = 0.0
+    if is_on(level_db):
+        total += jax.random.uniform(level_key, (batch, 1, 1, 1), minval=-1) * level_db
+    if is_on(band_db):
+        total += band_gains(band_key, batch, bins, decibels=band_db)
+    return total
 
 
 def shift_bins(key: jax.Array, features: jax.Array, *, most: ArrayLike) -> jax.Array:

@@ -49,7 +49,9 @@ class Swaps:
             return self._gather(features, which)
         features = features.astype(jnp.float32)
         return sum(
-            jnp.einsum("btfi,boi->btfo", x[:, :, : self.mels], jnp.asarray(m)[which], precision="highest")
+            jnp.einsum(
+                "btfi,boi->btfo", x[:, :, : self.mels], jnp.asarray(m)[which], precision="highest"
+            )
             for x, m in [(features, self.straight), (features[:, :, ::-1], self.flipped)]
             if m.any()
         )

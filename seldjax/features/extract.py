@@ -14,7 +14,7 @@ from seldjax.backend import Backend
 from seldjax.features.spatial import gcc_phat, intensity_vectors
 from seldjax.features.spec import FeatureSpec
 from seldjax.features.spectral import log_mel, stft, window_of
-from seldjax.formats.audio import Samples, read_blocks
+from seldjax.formats.audio import Samples, check_same_length, read_blocks
 
 SPATIAL = {"foa": intensity_vectors, "mic": gcc_phat}
 Audio = Mapping[str, Path | Samples]  # by layout
@@ -78,6 +78,8 @@ def extract_blocks(
     dtype: DTypeLike = np.float16,
 ) -> Iterator[np.ndarray]:
     """A recording's (frames, stored bins, maps), a block at a time, before the 80 dB floor."""
+    if len(spec.layouts) > 1:
+        check_same_length(audio["foa"], audio["mic"])
     frames = max(1, round(backend.chunk_seconds * spec.sample_rate / spec.frame_samples))
     readers = [
         _chunks(

@@ -7,6 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
+Bounds = Mapping[str, tuple[float, float] | None]  # a confidence interval for each score
+_SIDES = {"_low": "95 % from", "_high": "95 % to"}
 _HEADINGS = {
     "event_f1": "Event F1",
     "segment_f1": "Segment F1",
@@ -40,22 +42,29 @@ class Report:
         }
         return cls({key: _defined(v) for key, v in overall.items()}, rows, title, tuple(notes))
 
+    def within(self, bounds: Bounds) -> Self:
+        """With the bounds among the overall scores, as `seld_low`, `seld_high` and so on."""
+        overall = dict(self.overall)
+        for key, pair in bounds.items():
+            overall |= {key + side: pair and pair[i] for i, side in enumerate(_SIDES)}
+        return dataclasses.replace(self, overall=overall)
+
 
 def _defined(value: float) -> float | None:
     return None if math.isnan(value) else float(value)
 
 
-def format_table(
-    report: Report, intervals: Mapping[str, tuple[float, float] | None] | None = None
-) -> str:
+def format_table(report: Report) -> str:
     """The title, a row for each class, the overall row with any intervals, and the notes."""
+    overall = report.overall
+    keys = [key for key in overall if not key.endswith(tuple(_SIDES))]
     rows = [(_printable(name), scores) for name, scores in report.by_class.items()]
-    rows.append(("overall", report.overall))
-    if intervals:
-        for side, name in enumerate(["95 % from", "95 % to"]):
-            rows.append((name, {k: bounds and bounds[side] for k, bounds in intervals.items()}))
-    table = [["class", *(_HEADINGS.get(key, key.upper()) for key in report.overall)]]
-    table += [[name, *(_cell(scores, key) for key in report.overall)] for name, scores in rows]
+    rows.append(("overall", overall))
+    for side, name in _SIDES.items():
+        if bounds := {key: overall[key + side] for key in keys if key + side in overall}:
+            rows.append((name, bounds))
+    table = [["class", *(_HEADINGS.get(key, key.upper()) for key in keys)]]
+    table += [[name, *(_cell(scores, key) for key in keys)] for name, scores in rows]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     lines = [
         "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()

@@ -57,14 +57,12 @@ def score_seld(
 
     counts = seld.count(pairs, metric=metric, classes=count)
     report = seld.score(counts, metric=metric, classes=classes)
-    overall = dict(report.overall)
     if intervals:
-        for key, bounds in seld.intervals(pairs, metric=metric, classes=count).items():
-            overall[f"{key}_low"], overall[f"{key}_high"] = bounds or (None, None)
+        report = report.within(seld.intervals(pairs, metric=metric, classes=count))
     title = f"{metric}, {len(pairs)} file{'s' * (len(pairs) > 1)}, {count} classes"
     if folds := sorted({fold for name in ref_files if (fold := _fold(name)) is not None}):
         title += f", fold{'s' * (len(folds) > 1)} {', '.join(map(str, folds))}"
-    return Report(overall, report.by_class, title, (*notes, *unmatched, *report.notes))
+    return Report(report.overall, report.by_class, title, (*notes, *unmatched, *report.notes))
 
 
 def _pair_files(ref: Path, pred: Path) -> tuple[dict[str, Path], dict[str, Path], list[str]]:

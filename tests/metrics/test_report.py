@@ -5,7 +5,7 @@ def test_table_shows_each_value_under_its_name():
     report = Report(
         {"er": 1.0, "f": 0.0, "le": None}, {"dog": {"f": 0.25, "le": 12.34}}, "Title", ("Note.",)
     )
-    assert format_table(report, {"er": (0.9, 1.1), "f": None}).splitlines() == [
+    assert format_table(report.within({"er": (0.9, 1.1), "f": None})).splitlines() == [
         "Title",
         "class         ER      F    LE",
         "dog               0.250  12.3",

@@ -1,0 +1,5 @@
+import sys
+
+from seldjax.main import main
+
+sys.exit(main())

@@ -1,0 +1,77 @@
+"""From stored SELD rows to a network's inputs and labels: every augmentation, in order."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping
+
+import jax
+import jax.numpy as jnp
+
+from seldjax.augment.mixing import mix_scenes
+from seldjax.augment.spectrogram import gains, shift_bins, stripes
+from seldjax.augment.speed import perturb_speed
+from seldjax.augment.swap import swaps_of
+from seldjax.backend import Backend
+from seldjax.features.scaler import Scaler
+from seldjax.features.spec import FeatureSpec
+from seldjax.features.spectral import apply_floor
+from seldjax.settings import is_on
+
+
+@dataclasses.dataclass(frozen=True)
+class SceneAugmentation:
+    """`config.augment`. Zero turns each off."""
+
+    swap: float = 0.0
+    time_masks: int = 0
+    time_mask: int = 0
+    bin_masks: int = 0
+    bin_mask: int = 0
+    speed: float = 0.0
+    mix: float = 0.0
+    bin_shift: int = 0
+    band_gain_db: float = 0.0
+    level_db: float = 0.0
+
+
+def augment_scenes(
+    key: jax.Array,
+    rows: Mapping[str, jax.Array],
+    scaler: Scaler,
+    settings: SceneAugmentation,
+    spec: FeatureSpec,
+    backend: Backend,
+    *,
+    window: int,
+) -> tuple[jax.Array, jax.Array]:
+    keys = iter(jax.random.split(key, 7))
+    x, labels, is_mel, swaps = rows["features"], rows["labels"], spec.maps_of("mel"), swaps_of(spec)
+    batch = len(x)
+
+    speed_key = next(keys)
+    if "places" in rows:
+        perturb = functools.partial(perturb_speed, window=window, change=settings.speed)
+        row_keys = jax.random.split(speed_key, batch)
+        x, labels = jax.vmap(perturb)(row_keys, x, labels, rows["places"][:, 0])
+
+    chosen, draw = jax.random.uniform(next(keys), (2, batch))
+    which = jnp.where(chosen < settings.swap, draw * len(swaps), 0).astype(jnp.int32)
+    x, labels = swaps.features(x, which, backend), swaps.vectors(labels, which)
+
+    shift_key = next(keys)
+    if is_on(settings.bin_shift):  # GCC-PHAT's bins are lags, which stay where they are
+        x = jnp.where(spec.maps_of("gcc"), x, shift_bins(shift_key, x, most=settings.bin_shift))
+    x += is_mel * gains(
+        next(keys), batch, spec.mels, level_db=settings.level_db, band_db=settings.band_gain_db
+    )
+    mix_key = next(keys)
+    if is_on(settings.mix):
+        x, labels = mix_scenes(mix_key, x, labels, spec, chance=settings.mix)
+
+    x = scaler(apply_floor(x, spec))
+    frames = stripes(
+        next(keys), batch, x.shape[1], count=settings.time_masks, size=settings.time_mask
+    )
+    bins = stripes(next(keys), batch, spec.mels, count=settings.bin_masks, size=settings.bin_mask)
+    masked = (frames[:, :, None] | bins[:, None, :])[..., None] & is_mel
+    return jnp.where(masked, 0, x).astype(backend.dtype), labels

@@ -1,0 +1,89 @@
+"""Reading and setting a config's fields by dotted name."""
+
+import ast
+import copy
+import dataclasses
+import difflib
+import os
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from seldjax.errors import UserError
+
+Settings = TypeVar("Settings")
+KINDS = {
+    bool: "true or false",
+    int: "a whole number",
+    float: "a number",
+    str: "text",
+    tuple: "a list, such as 1,2,3",
+}
+
+
+def flatten(config: ConfigDict | Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for name, value in config.items():
+        if isinstance(value, ConfigDict | Mapping):
+            fields |= flatten(value, f"{prefix}{name}.")
+        else:
+            fields[prefix + name] = _plain(value)
+    return fields
+
+
+def override(config: ConfigDict, values: Mapping[str, Any]) -> ConfigDict:
+    """A copy with these fields changed. Text is read as the field's type."""
+    config, known = copy.deepcopy(config), flatten(config)
+    for field, value in values.items():
+        if field not in known:
+            close = difflib.get_close_matches(field, known, n=1)
+            hint = f"Did you mean {close[0]}?" if close else "docs/config.md lists them."
+            raise UserError(f"The {config.task} config has no field {field}. {hint}")
+        section, _, name = field.rpartition(".")
+        holder = config[section] if section else config
+        kind = holder.get_type(name)
+        try:
+            holder[name] = _convert(_plain(value), kind)
+        except (ValueError, TypeError, OverflowError, KeyError):
+            raise UserError(f"{field} is {value!r}, but must be {KINDS[kind]}.") from None
+    return config
+
+
+def build(kind: type[Settings], section: ConfigDict, **others: Any) -> Settings:
+    """The frozen dataclass `kind`, from those of a section's fields that it has."""
+    names = {field.name for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
+    return kind(**{name: v for name, v in flatten(section).items() if name in names} | others)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list | tuple | range | np.ndarray):
+        return tuple(map(_plain, value))
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _literal(text: str) -> Any:
+    try:
+        return _plain(ast.literal_eval(text))
+    except (ValueError, SyntaxError):
+        return text
+
+
+def _convert(value: Any, kind: type) -> Any:
+    if not isinstance(value, str) or kind is str:
+        return value
+    if value == "None":
+        return None
+    if kind is bool:
+        return {"true": True, "1": True, "false": False, "0": False}[value.lower()]
+    if kind is tuple:
+        if isinstance(whole := _literal(value), tuple):
+            return whole
+        inner = value[1:-1] if value[:1] + value[-1:] in ("()", "[]") else value
+        return tuple(_literal(part.strip()) for part in inner.split(",") if part.strip())
+    if kind is int and not float(value).is_integer():
+        raise ValueError(value)
+    return kind(float(value))

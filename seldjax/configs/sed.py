@@ -1,0 +1,153 @@
+"""Sound event detection with a mean teacher. With no variant, the paper's Model 4."""
+
+import dataclasses
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from seldjax.configs.shared import finish, shared_fields
+from seldjax.decoding.sed import PAPER_MEDIAN_SECONDS
+from seldjax.synth.sed import SoundscapeSettings
+
+
+def get_config(variant: str = "") -> ConfigDict:
+    config = shared_fields("sed")
+    config.features = {
+        "sample_rate": 22_050,
+        "fft_size": 2048,
+        "window": "hamming",
+        "window_length": 2048,
+        "hop": 255,
+        "padding": "reflect",
+        "mels": 128,
+        "power": 1,
+        "equal_area": False,
+        "average": 1,
+    }
+    config.model = {
+        "block": "residual",
+        "kernels": (3, 5),
+        "channels": (16, 32, 64, 128, 128, 128, 128),
+        "time_pools": (2, 2, 2, 1, 1, 1, 1),
+        "bin_pools": (2, 2, 2, 2, 2, 2, 2),
+        "temporal": "gru",
+        "width": 128,
+        "layers": 2,
+        "attention_heads": 4,  # these three are for temporal="conformer"
+        "conv_kernel": 15,
+        "expansion": 2,
+        "dropout": 0.5,
+        "head": "linear_softmax",
+    }
+    config.augment = {
+        "slowest": 0.8,  # these four act on the weak clips' waveforms
+        "fastest": 1.5,
+        "semitones": 2.0,
+        "time_shift": 0.2,
+        "bin_masks": 4,
+        "bin_mask": 10,
+        "teacher_snr_db": 30.0,  # 0 for no noise
+        "mixup": 0.0,
+        "frame_shift": 0,
+        "time_mask": 0,
+        "bin_shift": 0,
+        "band_gain_db": 0.0,
+        "level_db": 0.0,
+    }
+    config.loss = {"weak_weight": 1.0, "consistency_weight": 2.0}
+    config.train.update(
+        epochs=200,
+        batch_size=24,
+        shares=(1, 1, 2),  # of a batch: strong, weak, unlabeled
+        window=108,
+        schedule="ramp",
+        warmup=0.25,
+        ema_decay=0.999,
+    )
+    config.predict.update(
+        overlap=0.5,
+        median_seconds=0.45,
+        class_median_seconds=tuple(PAPER_MEDIAN_SECONDS.items()),
+        clip_threshold=0.0,
+        boxes_seconds=0.0,  # cSEBB's filter length
+    )
+    config.synth = dataclasses.asdict(SoundscapeSettings())
+    sweepable = [name for name in config.augment if name != "bin_masks"]
+    return finish(config, variant, VARIANTS, [*sweepable, *config.loss])
+
+
+NO_WAVEFORMS = {
+    "augment.slowest": 1.0,
+    "augment.fastest": 1.0,
+    "augment.semitones": 0.0,
+    "augment.time_shift": 0.0,
+}
+BASIC_BLOCK = {"model.kernels": (3,)}
+SMALL = {
+    **NO_WAVEFORMS,
+    "features.sample_rate": 16_000,
+    "features.fft_size": 1024,
+    "features.window_length": 1024,
+    "features.hop": 256,
+    "features.average": 2,
+    "features.mels": 64,
+    "model.block": "seldnet",
+    "model.channels": (16, 32, 64),
+    "model.time_pools": (2, 1, 1),
+    "model.bin_pools": (4, 2, 2),
+    "model.width": 64,
+    "model.dropout": 0.1,
+    "augment.bin_masks": 0,
+    "augment.teacher_snr_db": 0.0,
+    "augment.frame_shift": 78,
+    "augment.bin_shift": 2,
+    "augment.band_gain_db": 6.0,
+    "augment.level_db": 6.0,
+    "train.epochs": 8,
+    "train.epoch_steps": 1000,
+    "train.batch_size": 16,
+    "train.shares": (2, 1, 1),
+    "train.window": 156,
+    "train.learning_rate": 2e-3,
+    "train.schedule": "cosine",
+    "train.warmup": 0.1,
+    "train.weight_decay": 0.05,
+    "train.ema_decay": 0.995,
+    "train.keep": "better",
+}
+MEDIUM = SMALL | {}
+
+VARIANTS: dict[str, dict[str, Any]] = {
+    # The rows of the paper's table.
+    "baseline": NO_WAVEFORMS
+    | {
+        "features.sample_rate": 16_000,
+        "model.block": "glu",
+        "model.time_pools": (2, 2, 1, 1, 1, 1, 1),
+        "model.head": "attention",
+        "augment.bin_masks": 0,
+        "train.window": 157,
+        "predict.class_median_seconds": (),
+    },
+    "model1": BASIC_BLOCK | NO_WAVEFORMS,
+    "model2": BASIC_BLOCK,
+    "model3": NO_WAVEFORMS,
+    "model4": {},
+    # Ours.
+    "demo": SMALL
+    | {
+        "train.epochs": 4,
+        "train.epoch_steps": 300,
+        "synth.strong_clips": 200,
+        "synth.weak_clips": 60,
+        "synth.unlabeled_clips": 100,
+        "synth.validation_clips": 60,
+        "synth.sample_rate": 16_000,
+        "synth.snr_db": (6.0, 30.0),
+        "synth.polyphony": 2,
+        "synth.gap_seconds": 4.0,
+    },
+    "small": SMALL,
+    "medium": MEDIUM,
+    "best": MEDIUM | {},
+}

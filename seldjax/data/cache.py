@@ -1,0 +1,93 @@
+"""Features and resampled audio on disk, made once and shared between runs.
+
+An entry is named by its settings and its audio's content, and appears whole or not at all. So
+runs can fill one cache at once, and a file replaced under the same name gets a new entry.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from seldjax.backend import Backend
+from seldjax.data.dataset import Recording
+from seldjax.data.identity import content_id, digest
+from seldjax.data.threads import in_threads
+from seldjax.features.extract import extract_blocks
+from seldjax.features.spec import FeatureSpec
+from seldjax.formats.audio import read_blocks
+from seldjax.formats.files import replacing
+
+VERSION = 1  # of what the entries hold
+FULL_SCALE = 16384  # of int16 audio, which leaves room for peaks above 1
+
+
+def write_frames(path: Path, blocks: Iterable[np.ndarray]) -> None:
+    with replacing(path) as partial, partial.open("wb") as file:
+        for block in blocks:
+            file.write(np.ascontiguousarray(block).data)
+
+
+def read_frames(path: Path, like: np.ndarray, start: int, stop: int) -> np.ndarray:
+    """Those of the frames that exist. Nothing stays open or mapped, so memory stays flat."""
+    values = np.fromfile(path, like.dtype, (stop - start) * like.size, offset=start * like.nbytes)
+    return values[: len(values) - len(values) % like.size].reshape(-1, *like.shape)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Cache:
+    folder: Path
+    spec: FeatureSpec
+    backend: Backend
+    ambisonics: str | None = None
+    _ids: dict[Recording, tuple[str, ...]] = dataclasses.field(default_factory=dict)
+
+    def ids(self, recordings: Sequence[Recording]) -> list[tuple[str, ...]]:
+        """The content of each recording's files."""
+
+        def identify(recording: Recording) -> tuple[str, ...]:
+            return tuple(content_id(p, self.folder / "ids") for p in recording.audio.values())
+
+        new = [recording for recording in recordings if recording not in self._ids]
+        self._ids.update(zip(new, in_threads(identify, new), strict=True))
+        return [self._ids[recording] for recording in recordings]
+
+    def paths(self, kind: str, recordings: Sequence[Recording]) -> list[Path]:
+        """Where the "features" or the "audio" of each recording belong."""
+        settings = self.spec if kind == "features" else self.spec.sample_rate
+        folder = self.folder / kind / digest(VERSION, settings, self.ambisonics)
+        return [folder / digest(ids) for ids in self.ids(recordings)]
+
+    def fill(
+        self,
+        kind: str,
+        recordings: Sequence[Recording],
+        progress: Callable[[int, int], None] | None = None,
+    ) -> None:
+        """Makes the entries that are missing or cut short."""
+        entries = zip(self.paths(kind, recordings), recordings, strict=True)
+        missing = [entry for entry in entries if not self._is_whole(kind, *entry)]
+        for done, _ in enumerate(in_threads(functools.partial(self._make, kind), missing), 1):
+            if progress:
+                progress(done, len(missing))
+
+    def _is_whole(self, kind: str, path: Path, recording: Recording) -> bool:
+        spec = self.spec
+        size, samples = (
+            (spec.silence().nbytes, spec.frame_samples) if kind == "features" else (2, 1)
+        )
+        frames = (recording.seconds * spec.sample_rate - 1) // samples
+        return path.exists() and path.stat().st_size >= frames * size
+
+    def _make(self, kind: str, entry: tuple[Path, Recording]) -> None:
+        path, audio = entry[0], entry[1].audio
+        if kind == "features":
+            blocks = extract_blocks(audio, self.spec, self.backend, ambisonics=self.ambisonics)
+        else:
+            samples = read_blocks(audio["mono"], sample_rate=self.spec.sample_rate, layout="mono")
+            blocks = (
+                (b * FULL_SCALE).round().clip(-32767, 32767).astype(np.int16) for b in samples
+            )
+        write_frames(path, blocks)

@@ -1,0 +1,81 @@
+"""The end of a run: its decoder is tuned, it is scored, and its pictures are drawn."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from seldjax.data.store import overview
+from seldjax.evaluation import decode_all, report_on
+from seldjax.members import Members, outputs_of
+from seldjax.metrics.report import Report
+from seldjax.runs.folder import DECODER, METRICS, RunFolder
+from seldjax.runs.history import read_history
+from seldjax.tasks.base import Detections
+from seldjax.workspace import Workspace
+
+Outputs = Mapping[str, Sequence[np.ndarray]]  # by split and recording
+
+
+class Result(NamedTuple):
+    decoder: Any
+    reports: dict[str, Report]  # by split
+    test_detections: list[Detections]
+
+    def overall(self) -> dict[str, Any]:
+        return {s: self.reports[s].overall if s in self.reports else {} for s in ("test", "val")}
+
+
+def held_out_outputs(members: Sequence[Members], workspace: Workspace) -> dict[str, list]:
+    """Every member's outputs, for those of "val" and "test" that exist."""
+    lengths = workspace.task.lengths
+    return {
+        split: outputs_of(members, lengths(recordings), workspace.column("features", recordings))
+        for split in ("val", "test")
+        if (recordings := workspace.labelled(split))
+    }
+
+
+def assess(workspace: Workspace, outputs: Outputs, *, tune: bool) -> Result:
+    """One model's scores, after tuning its decoder on the validation split if asked."""
+    workspace = copy.copy(workspace)
+    workspace.task = task = copy.copy(workspace.task)
+    if tune and "val" in outputs:
+        task.decoder = task.tune(workspace.labelled("val"), outputs["val"])
+    found = {s: decode_all(task, workspace.labelled(s), each) for s, each in outputs.items()}
+    reports = {split: report_on(workspace, split, each) for split, each in found.items()}
+    return Result(task.decoder, reports, found.get("test", []))
+
+
+def save_result(folder: RunFolder, workspace: Workspace, result: Result, **more: Any) -> None:
+    """The scores come last, since they mark the run as finished."""
+    from seldjax import plots
+
+    task, test = workspace.task, result.reports.get("test")
+    task.decoder = result.decoder
+    figures = {}
+    if history := read_history(folder):
+        figures["curves.png"] = plots.training_curves(history)
+    if test:
+        recordings = workspace.labelled("test")
+        figures["scores.png"] = plots.class_scores(test)
+        if curves := task.curves(recordings, result.test_detections):
+            figures["psd_roc.png"] = plots.psd_roc(curves, task.classes)
+        first, found = recordings[0], result.test_detections[0]
+        figures["example.png"] = plots.recording(
+            first.name,
+            overview(
+                workspace.column("features", [first]), len(found.scores.values), task.features.mels
+            ),
+            found.scores,
+            task.events(found, first.seconds),
+            task.classes,
+            frames=found.frames,
+            truth=first.spans if first.frames is None else first.frames,
+        )
+    for name, figure in figures.items():
+        folder.write(name, plots.png(figure))
+    folder.write_json(DECODER, result.decoder)
+    table = {"title": test.title, "by_class": test.by_class, "notes": test.notes} if test else {}
+    folder.write_json(METRICS, result.overall() | more | table)

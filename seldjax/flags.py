@@ -1,0 +1,119 @@
+"""The command line's grammar."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from seldjax.errors import UserError
+
+OVERRIDE = "--config."
+FLAGS: dict[str, dict] = {
+    "config": {"help": "a file or a packaged name, with any variant: configs/seld.py, sed:model3"},
+    "workdir": {"help": "the run's folder, on a disk or at gs://"},
+    "input": {"type": Path, "help": "an audio file, or a folder of them"},
+    "output": {"type": Path, "help": "the folder to write in"},
+    "mic": {"type": Path, "help": "the MIC recordings that go with FOA ones"},
+    "ambisonics": {"choices": ["ambix", "fuma"], "help": "the convention of FOA audio"},
+    "data": {"help": "a dataset to use instead of the run's own"},
+    "split": {"default": "test", "help": "train, val, test (the default) or all"},
+    "metric": {"help": "dcase2020, dcase2021, dcase2022, dcase2024 or sed"},
+    "ref": {"type": Path, "help": "the reference: a file or a folder"},
+    "pred": {"type": Path, "help": "the predictions: a file or a folder"},
+    "classes": {"help": "their number, or a file of their names"},
+    "durations": {"type": Path, "help": "a table of each clip's seconds, for PSDS"},
+    "ref-columns": {"choices": ["polar", "cartesian"], "help": "what six columns of --ref hold"},
+    "pred-columns": {"choices": ["polar", "cartesian"], "help": "what six columns of --pred hold"},
+    "members": {"help": "finished runs, with commas between"},
+    "parts": {"type": int, "default": 4, "help": "of the training data (default: 4)"},
+    "bank": {"type": Path, "help": "a folder of sounds for each class (default: built-in sounds)"},
+    "coordinator": {"help": "HOST:PORT of process 0, to join hosts by hand"},
+    "processes": {"type": int, "help": "their number, with --coordinator"},
+    "process-id": {"type": int, "help": "this one's index, with --coordinator"},
+}
+SWITCHES = {
+    "json": "print one JSON object and nothing else",
+    "intervals": "add jackknife confidence intervals (SELD)",
+    "plot": "also draw each recording",
+    "scores": "also write frame scores",
+    "table": "also write events.csv, with class names and seconds",
+    "audacity": "also write Audacity label tracks",
+    "cartesian": "write x,y,z, as the official SELD scorers assume",
+    "out-of-fold": "fit on the predictions of cross-validate",
+    "profile": "write a trace of a few steps",
+    "distributed": "join the hosts of a Cloud TPU or a Slurm job",
+}
+# What each command does, the flags that it needs, and those that it can take.
+COMMANDS = {
+    "train": (
+        "train or resume, then score on the test split (the default command)",
+        "config",
+        "workdir ambisonics profile distributed coordinator processes process-id",
+    ),
+    "evaluate": ("score a run", "workdir", "data split metric ambisonics intervals json"),
+    "predict": (
+        "find the events in audio",
+        "workdir input output",
+        "mic ambisonics plot scores table audacity cartesian",
+    ),
+    "score": (
+        "score any system's files",
+        "ref pred",
+        "metric classes durations ref-columns pred-columns intervals json",
+    ),
+    "ensemble": ("fit class weights over runs", "members workdir", "data out-of-fold"),
+    "cross-validate": (
+        "train a run again without each part of its data",
+        "workdir",
+        "config parts",
+    ),
+    "features": ("write the features of audio", "config input output", "mic ambisonics"),
+    "synth": ("synthesise a labelled dataset", "config output", "bank"),
+    "inspect": ("say what a dataset holds, and check it", "config", "ambisonics"),
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message}. See: {self.prog} --help")
+
+
+def _parser() -> _Parser:
+    about = "Finds which sounds occur in a recording, when, and from where."
+    parser = _Parser("seldjax", description=about, allow_abbrev=False)
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    for name, (summary, needed, optional) in COMMANDS.items():
+        flags = [*needed.split(), *optional.split()]
+        epilog = "--config.a.b=v sets a field of the config." if "config" in flags else None
+        command = commands.add_parser(
+            name, help=summary, description=summary, epilog=epilog, allow_abbrev=False
+        )
+        for flag in flags:
+            options = FLAGS.get(flag) or {"action": "store_true", "help": SWITCHES[flag]}
+            command.add_argument(f"--{flag}", required=flag in needed.split(), **options)
+    return parser
+
+
+def parse(arguments: Sequence[str]) -> argparse.Namespace:
+    """The flags, with the config's fields in `overrides`."""
+    overrides, rest, words = {}, [], list(arguments)
+    while words:
+        word = words.pop(0)
+        if not word.startswith(OVERRIDE):
+            rest.append(word)
+            continue
+        field, equals, value = word.removeprefix(OVERRIDE).partition("=")
+        if not equals:  # `--config.a.b v`, or a bare switch
+            value = words.pop(0) if words and not words[0].startswith("--") else "true"
+        overrides[field] = value
+    if not rest or rest[0] in ("-h", "--help"):
+        rest = ["train"] if overrides and not rest else ["--help"]
+    elif rest[0].startswith("-"):
+        rest.insert(0, "train")
+    flags = _parser().parse_args(rest)
+    if overrides and not getattr(flags, "config", None):
+        raise UserError(
+            f"{OVERRIDE}{next(iter(overrides))} needs --config, which {flags.command} lacks."
+        )
+    flags.overrides = overrides
+    return flags

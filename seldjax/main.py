@@ -1,0 +1,109 @@
+"""The command line. Each command is one call of the Python API."""
+
+import json
+import os
+import sys
+import traceback
+from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import seldjax
+from seldjax import flags as grammar
+from seldjax.errors import UserError
+
+
+def _config(flags: Namespace, *, demo: bool = False) -> Any:
+    from seldjax import configs
+
+    config = seldjax.get_config(flags.config, flags.overrides)
+    if demo and configs.is_bare(config):
+        # Overrides again, since one may repeat a value of the paper's that the demo changes.
+        config = configs.override(configs.as_demo(config), flags.overrides)
+    if demo and flags.ambisonics:
+        config = configs.override(config, {"data.ambisonics": flags.ambisonics})
+    return config
+
+
+def _pick(flags: Namespace, names: str) -> dict[str, Any]:
+    return {name: getattr(flags, name) for name in names.split()}
+
+
+def _show(report: Any, flags: Namespace) -> None:
+    from seldjax.metrics.report import format_table
+
+    if flags.json:
+        print(*report.notes, sep="\n", end="\n" if report.notes else "", file=sys.stderr)
+    print(json.dumps(report.overall) if flags.json else format_table(report))
+
+
+def _run(flags: Namespace) -> None:
+    match flags.command:
+        case "train":
+            config = _config(flags, demo=True)
+            if flags.distributed or flags.coordinator:
+                from seldjax.training.mesh import join_hosts
+
+                join_hosts(flags.coordinator, flags.processes, flags.process_id)
+            seldjax.train(config, flags.workdir, profile=flags.profile)
+        case "evaluate":
+            options = _pick(flags, "data split metric ambisonics intervals")
+            _show(seldjax.load(flags.workdir).evaluate(**options).report, flags)
+        case "predict":
+            options = _pick(flags, "mic ambisonics plot scores table audacity cartesian")
+            run = seldjax.load(flags.workdir)
+            found = seldjax.predict_files(run, flags.input, flags.output, **options)
+            print(f"{sum(map(len, found.values()))} events in {len(found)} files: {flags.output}")
+        case "score":
+            options = _pick(flags, "durations ref_columns pred_columns intervals")
+            if classes := flags.classes:
+                options["classes"] = (
+                    int(classes) if classes.lstrip("-").isdecimal() else Path(classes)
+                )
+            metric = flags.metric or "dcase2021"
+            _show(seldjax.score(flags.ref, flags.pred, metric=metric, **options), flags)
+        case "ensemble":
+            members = [member for member in flags.members.split(",") if member]
+            seldjax.fit_ensemble(members, flags.workdir, **_pick(flags, "data out_of_fold"))
+        case "cross-validate":
+            if flags.config:
+                seldjax.train(_config(flags), flags.workdir)
+            seldjax.cross_validate(flags.workdir, flags.parts)
+        case "features":
+            options = _pick(flags, "mic ambisonics")
+            seldjax.write_features(_config(flags), flags.input, flags.output, **options)
+        case "synth":
+            seldjax.synthesise(_config(flags), flags.output, bank=flags.bank)
+        case "inspect":
+            print(seldjax.inspect(_config(flags, demo=True)))
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Returns 0, 2 for a user's mistake, or 128 plus the signal that stopped the command."""
+    flags = None
+    try:
+        flags = grammar.parse(sys.argv[1:] if arguments is None else arguments)
+        _run(flags)
+    except KeyboardInterrupt as interrupt:
+        print(f"seldjax: Interrupted. {interrupt}".rstrip(), file=sys.stderr)
+        code = getattr(interrupt, "exit_code", 130)
+        if hasattr(interrupt, "exit_code"):
+            return code
+    except (UserError, OSError) as error:
+        print(f"seldjax: {error}", file=sys.stderr)
+        code = 2
+    except Exception:
+        traceback.print_exc()
+        code = 1
+    else:
+        return 0
+    if getattr(flags, "distributed", False) or getattr(flags, "coordinator", None):
+        # An orderly exit would wait for the other hosts, which are waiting for this one.
+        sys.stdout.flush()
+        os._exit(code)
+    return code
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,135 @@
+"""The host's half of the SED task: from outputs to events and scores."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from seldjax.data.dataset import Recording
+from seldjax.data.labels import activity_labels
+from seldjax.data.store import Column
+from seldjax.decoding import sed as decoding
+from seldjax.events import Event, FrameScores, Spans
+from seldjax.metrics import psds
+from seldjax.metrics import sed as metrics
+from seldjax.metrics.report import Report
+from seldjax.tasks.base import AudioTask, Detections
+from seldjax.training.task import Counts
+
+BOX_JOIN_RATIO = 2.0  # the middle of the range that cSEBB's authors search
+
+
+def _strong(
+    recordings: Sequence[Recording], results: Sequence[Any]
+) -> tuple[Spans, np.ndarray, list]:
+    """The events and durations of the strongly labelled recordings, and their results."""
+    kept = [
+        (r.spans, r.seconds, x)
+        for r, x in zip(recordings, results, strict=True)
+        if r.spans is not None
+    ]
+    tables = [dataclasses.replace(s, clip=np.full(len(s), i)) for i, (s, _, _) in enumerate(kept)]
+    return Spans.concatenate(tables), np.array([row[1] for row in kept]), [row[2] for row in kept]
+
+
+class SedScoring(AudioTask):
+    """Outputs are (frames, 1, classes, 2): a frame's probability, then its window's."""
+
+    def __init__(self, config: ConfigDict, **shared: Any) -> None:
+        super().__init__(config, **shared)
+        predict = config.predict
+        medians = decoding.median_frames(
+            self.classes,
+            self.frame_seconds,
+            predict.median_seconds,
+            dict(predict.class_median_seconds),
+        )
+        step = round(predict.boxes_seconds / 2 / self.frame_seconds)
+        self._decoder = decoding.Decoder.with_medians(
+            medians,
+            threshold=predict.threshold,
+            clip_threshold=predict.clip_threshold,
+            step_frames=step,
+            join_ratio=BOX_JOIN_RATIO if step else 0.0,
+        )
+
+    @property
+    def decoder(self) -> Any:
+        return self._decoder.to_json()
+
+    @decoder.setter
+    def decoder(self, plain: Any) -> None:
+        self._decoder = decoding.Decoder.from_json(plain)
+
+    def _labels(self, recordings: Sequence[Recording]) -> Column:
+        return activity_labels(
+            recordings, classes=len(self.classes), frame_seconds=self.frame_seconds
+        )
+
+    def _raw(self, outputs: np.ndarray, seconds: float) -> FrameScores:
+        edges = np.minimum(np.round(np.arange(len(outputs) + 1) * self.frame_seconds, 4), seconds)
+        return FrameScores(edges, outputs[:, 0, :, 0])
+
+    def decode(self, outputs: np.ndarray, seconds: float) -> Detections:
+        raw, clip = self._raw(outputs, seconds), outputs[:, 0, :, 1]
+        # No filter may carry an event into digital silence, where the outputs are exactly 0.
+        values = self._decoder.filter(raw, clip).values * (raw.values > 0)
+        return Detections(FrameScores(raw.edges, values), tags=clip.max(axis=0) > 0.5)
+
+    def events(self, detections: Detections, seconds: float) -> list[Event]:
+        spans = self._decoder.spans([detections.scores])
+        names = [self.classes[label] for label in spans.label]
+        return sorted(map(Event, spans.onset.tolist(), spans.offset.tolist(), names))
+
+    def count(self, recordings: Sequence[Recording], detections: Sequence[Any]) -> Counts:
+        classes = len(self.classes)
+        truth, durations, scores = _strong(recordings, [d.scores for d in detections])
+        counts = metrics.count(
+            truth, self._decoder.spans(scores), classes=classes, durations=durations
+        )
+        counts["clip"] = np.zeros((3, classes), int)
+        for recording, found in zip(recordings, detections, strict=True):
+            if recording.tags is not None:
+                tags = np.isin(np.arange(classes), recording.tags)
+                counts["clip"] += [tags & found.tags, tags, found.tags]
+        return counts
+
+    def score(self, counts: Counts) -> Report:
+        report = metrics.score(counts, self.classes)
+        if counts["clip"][1].any():
+            report.overall["clip_f1"] = float(np.nanmean(metrics.f1(counts["clip"])))
+        return report
+
+    def merit(self, report: Report) -> float:
+        return sum(report.overall.get(name) or 0 for name in ("clip_f1", "intersection_f1"))
+
+    def report(self, recordings: Sequence[Recording], detections: Sequence[Detections]) -> Report:
+        truth, durations, scores = _strong(recordings, [d.scores for d in detections])
+        if not scores:
+            return super().report(recordings, detections)
+        found = self._decoder.spans(scores)
+        return metrics.report(truth, found, self.classes, durations=durations, scores=scores)
+
+    def curves(
+        self, recordings: Sequence[Recording], detections: Sequence[Detections]
+    ) -> dict[str, psds.Roc]:
+        truth, durations, scores = _strong(recordings, [d.scores for d in detections])
+        return (
+            psds.threshold_free(truth, scores, durations, classes=len(self.classes))
+            if scores
+            else {}
+        )
+
+    def tune(self, recordings: Sequence[Recording], outputs: Sequence[np.ndarray]) -> Any:
+        truth, durations, strong = _strong(recordings, outputs)
+        if not strong:
+            return self.decoder
+        scores, clips = list(map(self._raw, strong, durations)), [o[:, 0, :, 1] for o in strong]
+        return decoding.tune(self._decoder, scores, clips, truth).to_json()
+
+    def residuals(self, recording: Recording, outputs: np.ndarray) -> np.ndarray:
+        """A weakly labelled clip is judged by its clip probabilities."""
+        truth = self._labels([recording]).read(0, 0, outputs.shape[1])
+        return outputs[:, :, 0, :, int(recording.spans is None)] - truth

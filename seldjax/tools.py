@@ -1,0 +1,107 @@
+"""`features`, `synth` and `inspect`: the commands that need a config but no trained run."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from seldjax import starting
+from seldjax.backend import default_backend
+from seldjax.configs.checks import require
+from seldjax.configs.fields import build
+from seldjax.data import survey
+from seldjax.data.threads import in_threads
+from seldjax.errors import UserError
+from seldjax.experiment import resolve
+from seldjax.features.extract import Audio, extract_blocks
+from seldjax.features.spec import FeatureSpec
+from seldjax.features.spectral import apply_floor
+from seldjax.formats.files import replacing
+from seldjax.formats.inputs import Input, find_inputs, raise_failures
+from seldjax.runs.console import progress, say
+from seldjax.tasks import TASKS
+from seldjax.workspace import find_dataset, make_task
+
+Place = str | os.PathLike
+
+
+def _feature_spec(config: ConfigDict, *, mic: bool) -> FeatureSpec:
+    TASKS[config.task].check(config)
+    if config.task == "sed":
+        require(not mic, "--mic is for SELD. Leave it out.")
+        return build(FeatureSpec, config.features, layouts=("mono",))
+    wanted = config.data.format or ("both" if mic else "foa")
+    require(
+        wanted in (["both"] if mic else ["foa", "mic"]),
+        f"data.format is {wanted!r}. Use both with --mic, and foa or mic without.",
+    )
+    return build(FeatureSpec, config.features, layouts=("foa", "mic") if mic else (wanted,))
+
+
+def compute_features(audio: Audio, spec: FeatureSpec, ambisonics: str | None = None) -> np.ndarray:
+    """Unscaled float32 (frames, mels, maps), floored over the whole recording."""
+    blocks = extract_blocks(audio, spec, default_backend(), ambisonics=ambisonics, dtype=np.float32)
+    parts = [block[:, : spec.mels] for block in blocks]
+    if not parts:
+        return np.zeros((0, spec.mels, spec.maps), np.float32)
+    return apply_floor(np.concatenate(parts), spec)
+
+
+def write_features(
+    config: ConfigDict,
+    input: Place,
+    output: Place,
+    *,
+    mic: Place | None = None,
+    ambisonics: str | None = None,
+) -> None:
+    """Writes `<stem>.npy` for a file, or for each in a folder."""
+    spec = _feature_spec(config, mic=mic is not None)
+    inputs = find_inputs(Path(input), mic and Path(mic), spec.layouts)
+
+    def write(item: Input) -> UserError | None:
+        try:
+            features = compute_features(
+                item.audio, spec, ambisonics or config.data.get("ambisonics")
+            )
+        except UserError as error:
+            return error
+        with replacing(Path(output, f"{item.stem}.npy")) as partial:
+            np.save(partial, features)
+        return None
+
+    failures = []
+    with progress("features") as show:
+        for done, failure in enumerate(in_threads(write, inputs), 1):
+            failures += [failure] if failure else []
+            show(done, len(inputs))
+    raise_failures(failures, len(inputs))
+
+
+def synthesise(config: ConfigDict, output: Place, *, bank: Place | None = None) -> None:
+    """Writes a labelled dataset by `config.synth`, from a folder a class or built-in sounds."""
+    task = TASKS[config.task]
+    task.check(config)
+    with progress("synthesising") as show:
+        options = {"bank": bank and Path(bank), "seed": config.seed, "progress": show}
+        say(*task.synthesise(config, Path(output), **options))
+
+
+def inspect(config: ConfigDict) -> str:
+    """What a dataset holds and what training on it needs. It runs `train`'s checks."""
+    config = resolve(config)
+    dataset = find_dataset(config)
+    notes = survey.check(dataset, ambisonics=config.data.get("ambisonics"))
+    task = make_task(config, dataset, default_backend())
+    streams = task.streams(
+        dataset.splits["train"].recordings, lambda kind, _: task.column(kind, [])
+    )
+    recipe = starting.recipe_of(config, streams)
+    memory = starting.memory_needed(task, recipe, streams)
+    plan = (
+        f"Training takes {recipe.steps:,} steps, {recipe.epoch_steps:,} to an epoch. Memory: "
+        + ", ".join(f"{size / 1e9:,.2f} GB of {name}" for name, size in memory.items())
+        + ". Data that does not fit is streamed."
+    )
+    return "\n".join([survey.describe(dataset), "", *dataset.notes, *notes, plan])

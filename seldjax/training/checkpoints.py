@@ -1,0 +1,79 @@
+"""Orbax checkpoints. They hold host arrays by name, so they suit any devices and any grouping."""
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from etils import epath
+from orbax.checkpoint import v1 as ocp
+from orbax.checkpoint.path.step import is_path_finalized
+
+from seldjax.errors import UserError
+
+Tree = TypeVar("Tree")
+
+
+def _by_name(tree: Any) -> dict[str, Any]:
+    leaves = jax.tree.leaves_with_path(tree)
+    return {jax.tree_util.keystr(path, simple=True, separator="."): x for path, x in leaves}
+
+
+def latest_step(folder: epath.Path) -> int | None:
+    """The step of the newest whole checkpoint."""
+    steps = [int(p.name) for p in folder.iterdir() if p.name.isdecimal()] if folder.exists() else []
+    return next((s for s in sorted(steps)[::-1] if is_path_finalized(folder / str(s))), None)
+
+
+def load(folder: epath.Path, step: int, item: str, like: Tree) -> Tree:
+    """One item of a checkpoint, with the structure of `like`."""
+    names = _by_name(like)
+    try:
+        abstract = dict.fromkeys(names, np.ndarray)
+        arrays = ocp.load_checkpointables(folder / str(step), {item: abstract})[item]
+    except Exception as error:  # Orbax raises many kinds, bare Exception among them
+        raise UserError(
+            f"{folder / str(step)} is damaged ({_first_line(error)}). Restore it from a copy, or "
+            "remove it to fall back on the checkpoint before."
+        ) from error
+    return jax.tree.unflatten(jax.tree.structure(like), [arrays[name] for name in names])
+
+
+def _first_line(error: BaseException) -> str:
+    return (str(error.__cause__ or error) or repr(error)).splitlines()[0][:200]
+
+
+class Writer(contextlib.AbstractContextManager):
+    """Saves in the background, and keeps the two latest. Every host must make the same calls."""
+
+    def __init__(self, folder: epath.Path, classes: Sequence[str]) -> None:
+        self._folder, self._metadata = folder, {"classes": list(classes)}
+        self._checkpointer = ocp.training.Checkpointer(
+            folder,
+            preservation_policy=ocp.training.preservation_policies.LatestN(2),
+            cleanup_tmp_directories=True,
+        )
+
+    def save(self, step: int, items: Mapping[str, Any]) -> None:
+        with self._explaining():
+            self._checkpointer.save_checkpointables_async(
+                step,
+                {name: _by_name(tree) for name, tree in items.items()},
+                force=True,
+                custom_metadata=self._metadata,
+            )
+
+    def __exit__(self, *_: object) -> None:
+        with self._explaining():
+            self._checkpointer.close()
+
+    @contextlib.contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError) as error:
+            raise UserError(
+                f"Could not write a checkpoint in {self._folder} ({_first_line(error)}). Earlier "
+                "ones are whole: free some space, then run the same command to resume."
+            ) from error

@@ -1,0 +1,89 @@
+"""Outputs for whole recordings, from windows that go through the network in batches of one size."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from seldjax.data.threads import in_threads
+from seldjax.decoding.tracks import align_tracks
+from seldjax.features.scaler import Scaler
+from seldjax.models.network import Weights
+from seldjax.training.feed import Feed
+from seldjax.training.mesh import Devices
+from seldjax.training.state import over_replicas
+from seldjax.training.task import Task
+
+
+class Models(NamedTuple):
+    """Networks of one architecture, stacked."""
+
+    weights: Weights
+    scaler: Scaler
+
+
+class Windows(NamedTuple):
+    recordings: np.ndarray
+    starts: np.ndarray
+    outputs: list[list[jax.Array]]  # by view and stack: (models, windows, frames, ...)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Predictor:
+    task: Task
+    devices: Devices
+
+    @functools.cached_property
+    def _forward(self) -> Callable:
+        def forward(models: Models, features: jax.Array, view: jax.Array) -> Any:
+            return self.task.predict(*models, features, view)
+
+        return self.task.backend.jit(over_replicas(forward), out_shardings=self.devices.sharding())
+
+    def dispatch(
+        self, stacks: Sequence[Models], feed: Feed, *, overlap: float = 0.0, views: int = 1
+    ) -> Iterator[Windows]:
+        """Starts the devices on each batch in turn, and waits for none."""
+        task, devices = self.task, self.devices
+        size = max(1, round(task.backend.predict_seconds / task.window / task.frame_seconds))
+        size = -(-size // devices.data_axis) * devices.data_axis
+        recordings, starts = feed.store.tile(max(1, round(task.window * (1 - overlap))))
+        view_indices = devices.put(list(np.arange(views, dtype=np.int32)))
+
+        def request(first: int) -> tuple[slice, Any]:
+            rows = slice(first, first + size)
+            full = np.resize(recordings[rows], size), np.resize(starts[rows], size)
+            return rows, devices.put(feed.request(*full, devices), "data")
+
+        for rows, batch in in_threads(request, range(0, len(starts), size), threads=1):
+            features = feed.cut(batch)["features"]
+            outputs = [[self._forward(s, features, view) for s in stacks] for view in view_indices]
+            yield Windows(recordings[rows], starts[rows], outputs)
+
+
+def stitch(batches: Iterable[Windows], lengths: np.ndarray) -> list[np.ndarray]:
+    """Each recording's (models, frames, tracks, classes, values).
+
+    Views are averaged, and overlapping windows count most where they have most context.
+    """
+    totals: list[np.ndarray] = []
+    shares = [np.zeros((length, 1, 1, 1), np.float32) for length in lengths]
+    for batch in batches:
+        outputs, *others = (np.concatenate(jax.device_get(view)) for view in batch.outputs)
+        for other in others:
+            outputs += align_tracks(other, outputs)
+        outputs /= len(batch.outputs)
+        models, _, window, *shape = outputs.shape
+        totals = totals or [np.zeros((models, length, *shape), np.float32) for length in lengths]
+        taper = np.float32(np.minimum(np.r_[1 : window + 1], np.r_[window:0:-1]))[
+            :, None, None, None
+        ]
+        for row, (recording, start) in enumerate(zip(batch.recordings, batch.starts, strict=True)):
+            total = totals[recording][:, start : start + window]
+            frames = total.shape[1]
+            total += taper[:frames] * align_tracks(outputs[:, row, :frames], total)
+            shares[recording][start : start + window] += taper[:frames]
+    return [np.divide(total, share, out=total) for total, share in zip(totals, shares, strict=True)]

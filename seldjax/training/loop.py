@@ -1,0 +1,105 @@
+"""The training loop: when to validate, log, save and stop. It reports through callbacks."""
+
+import collections
+import contextlib
+import time
+from collections.abc import Sequence
+
+import jax
+import numpy as np
+
+from seldjax.metrics.report import Report
+from seldjax.training.checkpoints import Writer
+from seldjax.training.inference import Models
+from seldjax.training.interrupts import Interrupted, catching_signals
+from seldjax.training.selection import Validation
+from seldjax.training.state import TRAINING, State, concatenate
+from seldjax.training.trainer import Trainer
+
+
+class Callback:
+    """Measurements and reports hold one entry for each replica."""
+
+    def stepped(self, step: int) -> None:
+        """Called after every step, so it must be quick."""
+
+    def logged(self, step: int, measurements: dict[str, np.ndarray]) -> None: ...
+
+    def validated(self, step: int, reports: list[Report]) -> None: ...
+
+    def saving(self) -> None:
+        """Whatever must survive with the checkpoint is written now."""
+
+    def close(self) -> None: ...
+
+
+def checkpoint_items(state: State) -> dict:
+    """The best weights are an item of their own, so that prediction reads nothing else."""
+    learner, selection = state
+    return {
+        "state": State(learner, selection._replace(best=None)),  # type: ignore[arg-type]
+        "best": Models(selection.best, learner.scaler),
+        "choice": {"step": selection.best_step, "merit": selection.best_merit},
+    }
+
+
+def fit(
+    trainer: Trainer, validation: Validation | None, writer: Writer, callbacks: Sequence[Callback]
+) -> State:
+    """Trains to the recipe's end, or until no replica is training, and saves the final state."""
+    recipe, devices = trainer.recipe, trainer.devices
+
+    def tell(event: str, *arguments: object) -> None:
+        for callback in callbacks:
+            getattr(callback, event)(*arguments)
+
+    def save() -> State:
+        tell("saving")
+        state = trainer.state()
+        writer.save(trainer.step, checkpoint_items(state))
+        return state
+
+    def settle() -> None:
+        if review and (reports := review()):
+            tell("validated", nominated, reports)
+
+    state = trainer.state()
+    nominated = int(state.selection.candidate_step[0])
+    review = trainer.validate(validation) if nominated else None
+    if not nominated and (trainer.step >= recipe.steps or TRAINING not in state.learner.status):
+        return state
+    del state
+    in_flight: collections.deque = collections.deque()
+    saved_at = time.monotonic()
+    with catching_signals() as signals, contextlib.closing(trainer.steps()) as steps:
+        for measurements in steps:
+            step = trainer.step
+            in_flight.append(measurements[-1]["loss"])
+            if len(in_flight) >= trainer.task.backend.steps_ahead:
+                in_flight.popleft().block_until_ready()
+            tell("stepped", step)
+            epoch_ends, done = step % recipe.epoch_steps == 0, step == recipe.steps
+            log_point = epoch_ends or done or step % recipe.log_steps == 0
+            if log_point:
+                measured = concatenate(jax.device_get(measurements))
+                tell("logged", step, measured)
+                done |= TRAINING not in measured["status"]
+            if epoch_ends or done:
+                settle()
+                trainer.nominate()
+                nominated, review = step, trainer.validate(validation)
+            if done:
+                break
+            if log_point or devices.hosts == 1:  # hosts can only confer at steps fixed beforehand
+                due = time.monotonic() - saved_at >= recipe.checkpoint_seconds
+                signal, due = devices.agree(min(signals, default=0), due)
+                if signal or due:
+                    save()
+                    saved_at = time.monotonic()
+                if signal:
+                    raise Interrupted(signal, step)
+        settle()
+        state = save()
+        if signal := devices.agree(min(signals, default=0))[0]:
+            raise Interrupted(signal, trainer.step)
+        return state

@@ -1,0 +1,65 @@
+"""What the trainer needs of a task."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import numpy as np
+
+from seldjax.backend import Backend
+from seldjax.data.dataset import Recording
+from seldjax.features.scaler import Scaler
+from seldjax.metrics.report import Report
+from seldjax.models.network import Weights
+
+Batch = dict[str, jax.Array]
+Swept = Mapping[str, jax.Array]  # a replica's own settings
+Counts = dict[str, np.ndarray]
+
+
+class Outcome(NamedTuple):
+    terms: dict[str, jax.Array]  # their sum is the loss
+    stats: dict[str, jax.Array]
+    ema_stats: dict[str, jax.Array] | None = None  # if the averaged network keeps its own
+
+
+class Task(Protocol):
+    """Outputs are (frames, tracks, classes, values), with a leading batch axis on the devices."""
+
+    backend: Backend
+    window: int  # label frames that the network sees at once
+    frame_seconds: float
+
+    def init(self, seed: int) -> Weights: ...
+
+    def prepare(
+        self, key: jax.Array, streams: Mapping[str, Batch], scaler: Scaler, swept: Swept
+    ) -> Batch:
+        """Augments and scales the streams' rows, and joins them into arrays of one length."""
+
+    def loss(
+        self,
+        key: jax.Array,
+        weights: Weights,
+        ema: Weights | None,
+        batch: Batch,
+        ramp: jax.Array,
+        swept: Swept,
+    ) -> Outcome:
+        """`ramp` rises from 0 to 1 early in training."""
+
+    def predict(
+        self, weights: Weights, scaler: Scaler, features: jax.Array, view: jax.Array
+    ) -> jax.Array:
+        """Outputs for windows of stored features. Views other than 0 are test-time augmentation."""
+
+    def decode(self, outputs: np.ndarray, seconds: float) -> Any:
+        """The detections in one recording."""
+
+    def count(self, recordings: Sequence[Recording], detections: Sequence[Any]) -> Counts:
+        """Counts that add across recordings."""
+
+    def score(self, counts: Counts) -> Report: ...
+
+    def merit(self, report: Report) -> float:
+        """What the choice of checkpoint maximises."""
