@@ -1,0 +1,8 @@
+"""Pictures of training, scores and recordings. Each is a matplotlib figure, made without pyplot."""
+
+from seldjax.plots.canvas import png
+from seldjax.plots.curves import training_curves
+from seldjax.plots.scores import arm_scores, class_scores, psd_roc
+from seldjax.plots.timeline import recording
+
+__all__ = ["arm_scores", "class_scores", "png", "psd_roc", "recording", "training_curves"]

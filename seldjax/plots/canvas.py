@@ -1,0 +1,140 @@
+"""What the pictures share: the page, the colours, and a safe way to write users' names."""
+
+import functools
+import io
+import unicodedata
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib import font_manager
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+
+# Okabe and Ito's colours for colour-blind readers, less the yellow, which is faint on white.
+COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000")
+BLUE, ORANGE, GREY = COLOURS[0], COLOURS[1], "#BBBBBB"
+POINTS = 9  # the size of small text
+ROW = 0.19  # inches for a line of it
+NAME_LENGTH = 28
+# matplotlib's own font has no Chinese, Japanese or Korean. These come with Linux, macOS or Windows.
+_MORE_FONTS = ("Noto Sans CJK JP", "Arial Unicode MS", "Microsoft YaHei", "Malgun Gothic")
+
+
+class Picture(Figure):
+    """Shows itself in a notebook, as a plain figure does only once pyplot has been used."""
+
+    def _repr_png_(self) -> bytes:
+        return png(self)
+
+
+def png(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    FigureCanvasAgg(figure).print_png(buffer, pil_kwargs={"compress_level": 3})
+    return buffer.getvalue()
+
+
+def page(
+    widths: Sequence[float],
+    heights: Sequence[float],
+    *,
+    left: float = 0.75,
+    right: float = 0.25,
+    top: float = 0.4,
+    gaps: tuple[float, float] = (0.7, 0.7),
+    **sharing: Any,
+) -> tuple[Picture, np.ndarray]:
+    """A (rows, columns) grid of axes, sized in inches: automatic layout would double the time."""
+    bottom = 0.55
+    width = left + sum(widths) + gaps[0] * (len(widths) - 1) + right
+    height = top + sum(heights) + gaps[1] * (len(heights) - 1) + bottom
+    figure = Picture((width, height), dpi=100, layout="none")
+    spacing = {
+        "left": left / width,
+        "right": 1 - right / width,
+        "top": 1 - top / height,
+        "bottom": bottom / height,
+        "wspace": gaps[0] / np.mean(widths),
+        "hspace": gaps[1] / np.mean(heights),
+        "width_ratios": widths,
+        "height_ratios": heights,
+    }
+    grid = figure.subplots(len(heights), len(widths), squeeze=False, gridspec_kw=spacing, **sharing)
+    for axes in grid.flat:
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.tick_params(labelsize=POINTS)
+        axes.locator_params(nbins=5)
+    return figure, grid
+
+
+@functools.cache
+def _fonts() -> dict[str, frozenset[int]]:
+    """The characters of each font that is installed."""
+    installed = set(font_manager.get_font_names())
+    return {
+        family: frozenset(font_manager.get_font(font_manager.findfont(family)).get_charmap())
+        for family in ("DejaVu Sans", *(name for name in _MORE_FONTS if name in installed))
+    }
+
+
+def literal() -> dict[str, Any]:
+    """The style of text that comes from `shown`."""
+    return {"family": list(_fonts()), "parse_math": False, "usetex": False}
+
+
+def shown(name: str, length: int = NAME_LENGTH) -> str:
+    """On one short line. What no font can draw is escaped, so that names can still be told apart."""
+    text = "".join(
+        c
+        if c.isprintable() and any(ord(c) in font for font in _fonts().values())
+        else ascii(c)[1:-1]
+        for c in unicodedata.normalize("NFC", name)
+    )
+    half = (length - 1) // 2
+    return text if len(text) <= length else f"{text[:half]}…{text[-half:]}"
+
+
+def room_for(names: Sequence[str]) -> float:
+    """The inches that the widest of these names takes, with a margin."""
+    style = font_manager.FontProperties(family=list(_fonts()), size=POINTS)
+    renderer = FigureCanvasAgg(Figure((1, 1), dpi=100)).get_renderer()
+    sizes = (renderer.get_text_width_height_descent(shown(name), style, False) for name in names)
+    return 0.25 + max((size[0] for size in sizes), default=0) / 100
+
+
+def name_rows(axes: Axes, names: Sequence[str]) -> None:
+    """Row i lies at y = i, from the top down. Plain text draws much faster than ticks do."""
+    axes.set(yticks=[], ylim=(max(len(names), 1) - 0.5, -0.5))
+    for row, name in enumerate(names):
+        axes.annotate(
+            shown(name),
+            (0, row),
+            (-5, 0),
+            xycoords=("axes fraction", "data"),
+            textcoords="offset points",
+            ha="right",
+            va="center",
+            size=POINTS,
+            **literal(),
+        )
+
+
+def title(axes: Axes, text: str, length: int = 100) -> None:
+    axes.set_title(shown(text, length), loc="left", y=1, size=POINTS + 1, **literal())
+
+
+def legend(axes: Axes, entries: Sequence[tuple[str, Artist]], **place: Any) -> None:
+    """Names are set afterwards, since some matplotlibs drop those that start with an underscore."""
+    handles = [handle for _, handle in entries]
+    box = axes.legend(handles, ["-"] * len(handles), fontsize=POINTS, frameon=False, **place)
+    for text, (name, _) in zip(box.get_texts(), entries, strict=True):
+        text.set(text=shown(name), **literal())
+
+
+BESIDE: Mapping[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1.01, 1), "borderaxespad": 0}
+
+
+def heading(key: str) -> str:
+    return key.upper()

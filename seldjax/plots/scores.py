@@ -1,0 +1,116 @@
+"""Scores by class, PSD-ROC curves, and the arms of an ablation."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+
+from seldjax.metrics.psds import MAX_EFPR, Curve, Roc
+from seldjax.metrics.report import Report
+from seldjax.plots import canvas
+from seldjax.plots.canvas import BLUE, COLOURS, GREY, ORANGE, ROW, Picture, heading
+
+MAX_BARS = 30
+_ERRORS = ("er", "le", "seld")  # the scores of which less is better
+_DASHES = ("-", "--")
+_ROC_COLOURS = COLOURS[:-1]  # black is the overall curve's
+
+
+def _score_axis(axes: Axes, key: str) -> None:
+    unit = " (degrees)" if key == "le" else ""
+    axes.set_xlabel(f"{heading(key)}{unit} {'↓' if key in _ERRORS else '↑'}")
+    axes.locator_params(axis="x", nbins=4)
+    axes.grid(axis="x", alpha=0.3)
+    axes.set(yticks=[], axisbelow=True)
+
+
+def _rows_page(names: Sequence[str], keys: Sequence[str]) -> tuple[Picture, np.ndarray]:
+    """A row for each name, across a panel for each score."""
+    widths = [max(8 / max(len(keys), 1), 1.6)] * max(len(keys), 1)
+    height = max(1.25 * ROW * len(names), 0.6)
+    figure, (panels,) = canvas.page(
+        widths, [height], left=canvas.room_for(names), gaps=(0.35, 0), sharey=True
+    )
+    canvas.name_rows(panels[0], names)
+    for axes, key in zip(panels, keys, strict=False):
+        _score_axis(axes, key)
+    return figure, panels
+
+
+def class_scores(report: Report) -> Picture:
+    """A bar for each class and score. Of many classes, the best and the worst are shown."""
+    names, text = list(report.by_class), report.title
+    keys = [k for k in report.overall if any(k in row for row in report.by_class.values())]
+    keys = keys or list(report.overall)
+    if len(names) > MAX_BARS:
+        key = "f" if "f" in keys else keys[0]
+        values = np.array([report.by_class[name].get(key) for name in names], float)
+        order = np.argsort(values if key in _ERRORS else -values)[: np.isfinite(values).sum()]
+        if len(order) > MAX_BARS:
+            order = np.r_[order[: MAX_BARS // 2], order[-MAX_BARS // 2 :]]
+        text = f"The {len(order)} best and worst of {len(names)} classes by {heading(key)}. {text}"
+        names = [names[index] for index in order]
+    rows = [*(report.by_class[name] for name in names), report.overall]
+    figure, panels = _rows_page([*names, "overall"], keys)
+    canvas.title(panels[0], text)
+    for axes, key in zip(panels, keys, strict=False):
+        values = np.array([row.get(key) for row in rows], float)
+        bars = [[(0, y), (value, y)] for y, value in enumerate(values)]
+        colours = [BLUE] * len(names) + [ORANGE]
+        axes.add_collection(LineCollection(bars, colors=colours, linewidths=11))
+        undefined = np.flatnonzero(np.isnan(values))  # which must not look like zero
+        axes.plot(
+            0 * undefined + 0.04, undefined, "x", c="grey", transform=axes.get_yaxis_transform()
+        )
+        axes.set_xlim(0, np.nanmax([1, *values]))
+    return figure
+
+
+def arm_scores(scores: Mapping[str, Mapping[str, Sequence[float | None]]], title: str) -> Picture:
+    """`scores[arm][key]` has a value for each seed: the dots, behind their mean and deviation."""
+    keys = list(dict.fromkeys(key for arm in scores.values() for key in arm))
+    figure, panels = _rows_page(list(scores), keys)
+    canvas.title(panels[0], title)
+    for axes, key in zip(panels, keys, strict=False):
+        for row, arm in enumerate(scores.values()):
+            if values := [value for value in arm.get(key, ()) if value is not None]:
+                spread = np.std(values, ddof=1) if len(values) > 1 else None
+                axes.errorbar(np.mean(values), row, xerr=spread, c=BLUE, marker="|", ms=12, mew=2)
+                axes.plot(values, [row] * len(values), "o", c=ORANGE, ms=4, zorder=1)
+    return figure
+
+
+def psd_roc(curves: Mapping[str, Roc], classes: Sequence[str]) -> Picture:
+    """A panel for each scenario. Of many classes, the weakest are named and the rest are grey."""
+    areas = {c: _area(curve) for roc in curves.values() for c, curve in roc.by_class.items()}
+    named = sorted(sorted(areas, key=areas.__getitem__)[: len(_ROC_COLOURS) * len(_DASHES)])
+    room = canvas.room_for(["other classes", *(classes[c] for c in named)]) + 0.6
+    figure, (panels,) = canvas.page([3.8] * len(curves), [3.4], right=room, gaps=(0.55, 0))
+    entries = {}
+    for axes, (key, roc) in zip(panels, curves.items(), strict=True):
+        if others := [_stairs(curve) for c, curve in roc.by_class.items() if c not in named]:
+            lines = LineCollection(others, colors=GREY, linewidths=0.5, zorder=1)
+            entries[len(classes)] = ("other classes", axes.add_collection(lines))
+        for index, c in enumerate(named):
+            if c in roc.by_class:
+                dashes, colour = divmod(index, len(_ROC_COLOURS))
+                style = {"c": _ROC_COLOURS[colour], "ls": _DASHES[dashes], "lw": 1.2}
+                entries[c] = (classes[c], *axes.plot(*_stairs(roc.by_class[c]).T, **style))
+        entries[-1] = ("PSD-ROC", *axes.plot(*_stairs(roc.curve).T, c="black", lw=2.5))
+        axes.set(xlim=(0, MAX_EFPR), ylim=(-0.02, 1.02), xlabel="effective false positives an hour")
+        canvas.title(axes, heading(key) + ("" if roc.value is None else f" = {roc.value:.3f}"))
+    panels[0].set_ylabel("true positive ratio")
+    canvas.legend(panels[-1], [entries[c] for c in sorted(entries)], **canvas.BESIDE)
+    return figure
+
+
+def _stairs(curve: Curve) -> np.ndarray:
+    """The corners, as (points, 2)."""
+    edges = np.append(curve.efpr[: len(curve.tpr)], MAX_EFPR)
+    return np.column_stack([np.repeat(edges, 2)[1:-1], np.repeat(curve.tpr, 2)])
+
+
+def _area(curve: Curve) -> float:
+    x, y = _stairs(curve).T
+    return float(np.trapezoid(y, x))
