@@ -1,0 +1,1 @@
+"""Speed against other implementations: `python -m benchmarks --help`."""
