@@ -2,7 +2,16 @@
 
 from seldjax.plots.canvas import png
 from seldjax.plots.curves import training_curves
+from seldjax.plots.maps import feature_maps
 from seldjax.plots.scores import arm_scores, class_scores, psd_roc
 from seldjax.plots.timeline import recording
 
-__all__ = ["arm_scores", "class_scores", "png", "psd_roc", "recording", "training_curves"]
+__all__ = [
+    "arm_scores",
+    "class_scores",
+    "feature_maps",
+    "png",
+    "psd_roc",
+    "recording",
+    "training_curves",
+]

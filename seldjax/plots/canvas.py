@@ -3,8 +3,8 @@
 import functools
 import io
 import unicodedata
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib import font_manager
@@ -12,6 +12,9 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
+
+Extent = tuple[float, float, float, float]  # left, right, bottom, top
 
 # Okabe and Ito's colours for colour-blind readers, less the yellow, which is faint on white.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000")
@@ -19,6 +22,7 @@ BLUE, ORANGE, GREY = COLOURS[0], COLOURS[1], "#BBBBBB"
 POINTS = 9  # the size of small text
 ROW = 0.19  # inches for a line of it
 NAME_LENGTH = 28
+COLUMNS = 900  # about one a pixel, so that a picture's cost does not grow with the recording
 # matplotlib's own font has no Chinese, Japanese or Korean. These come with Linux, macOS or Windows.
 _MORE_FONTS = ("Noto Sans CJK JP", "Arial Unicode MS", "Microsoft YaHei", "Malgun Gothic")
 
@@ -50,7 +54,8 @@ def page(
     bottom = 0.55
     width = left + sum(widths) + gaps[0] * (len(widths) - 1) + right
     height = top + sum(heights) + gaps[1] * (len(heights) - 1) + bottom
-    figure = Picture((width, height), dpi=100, layout="none")
+    figure = Picture((width, height), dpi=100)
+    figure.set_layout_engine("none")
     spacing = {
         "left": left / width,
         "right": 1 - right / width,
@@ -79,19 +84,18 @@ def _fonts() -> dict[str, frozenset[int]]:
     }
 
 
-def literal() -> dict[str, Any]:
-    """The style of text that comes from `shown`."""
+def _literal() -> dict[str, Any]:
+    """The style of text that comes from `_shown`."""
     return {"family": list(_fonts()), "parse_math": False, "usetex": False}
 
 
-def shown(name: str, length: int = NAME_LENGTH) -> str:
-    """On one short line. What no font can draw is escaped, so that names can still be told apart."""
-    text = "".join(
-        c
-        if c.isprintable() and any(ord(c) in font for font in _fonts().values())
-        else ascii(c)[1:-1]
-        for c in unicodedata.normalize("NFC", name)
-    )
+def _shown(name: str, length: int = NAME_LENGTH) -> str:
+    """On one short line. What no font can draw is escaped, which keeps names distinct."""
+
+    def drawable(character: str) -> bool:
+        return character.isprintable() and any(ord(character) in font for font in _fonts().values())
+
+    text = "".join(c if drawable(c) else ascii(c)[1:-1] for c in unicodedata.normalize("NFC", name))
     half = (length - 1) // 2
     return text if len(text) <= length else f"{text[:half]}…{text[-half:]}"
 
@@ -100,7 +104,7 @@ def room_for(names: Sequence[str]) -> float:
     """The inches that the widest of these names takes, with a margin."""
     style = font_manager.FontProperties(family=list(_fonts()), size=POINTS)
     renderer = FigureCanvasAgg(Figure((1, 1), dpi=100)).get_renderer()
-    sizes = (renderer.get_text_width_height_descent(shown(name), style, False) for name in names)
+    sizes = (renderer.get_text_width_height_descent(_shown(name), style, False) for name in names)
     return 0.25 + max((size[0] for size in sizes), default=0) / 100
 
 
@@ -109,7 +113,7 @@ def name_rows(axes: Axes, names: Sequence[str]) -> None:
     axes.set(yticks=[], ylim=(max(len(names), 1) - 0.5, -0.5))
     for row, name in enumerate(names):
         axes.annotate(
-            shown(name),
+            _shown(name),
             (0, row),
             (-5, 0),
             xycoords=("axes fraction", "data"),
@@ -117,12 +121,12 @@ def name_rows(axes: Axes, names: Sequence[str]) -> None:
             ha="right",
             va="center",
             size=POINTS,
-            **literal(),
+            **_literal(),
         )
 
 
-def title(axes: Axes, text: str, length: int = 100) -> None:
-    axes.set_title(shown(text, length), loc="left", y=1, size=POINTS + 1, **literal())
+def title(axes: Axes, text: str, loc: Literal["left", "center"] = "left") -> None:
+    axes.set_title(_shown(text, 110), loc=loc, y=1, size=POINTS + 1, **_literal())
 
 
 def legend(axes: Axes, entries: Sequence[tuple[str, Artist]], **place: Any) -> None:
@@ -130,11 +134,19 @@ def legend(axes: Axes, entries: Sequence[tuple[str, Artist]], **place: Any) -> N
     handles = [handle for _, handle in entries]
     box = axes.legend(handles, ["-"] * len(handles), fontsize=POINTS, frameon=False, **place)
     for text, (name, _) in zip(box.get_texts(), entries, strict=True):
-        text.set(text=shown(name), **literal())
-
-
-BESIDE: Mapping[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1.01, 1), "borderaxespad": 0}
+        text.set(text=_shown(name), **_literal())
 
 
 def heading(key: str) -> str:
-    return key.upper()
+    """From "er" to "ER", and from "event_f1" to "Event F1"."""
+    return key.replace("_", " ").title() if "_" in key else key.upper()
+
+
+def image(axes: Axes, values: np.ndarray, extent: Extent, **style: Any) -> AxesImage:
+    return axes.imshow(values, extent=extent, aspect="auto", interpolation="none", **style)
+
+
+def peaks(values: np.ndarray) -> np.ndarray:
+    """At most `COLUMNS` rows. Maxima keep the short sounds that sampling would miss."""
+    starts = np.unique(np.arange(COLUMNS) * len(values) // COLUMNS)
+    return np.maximum.reduceat(values, starts)

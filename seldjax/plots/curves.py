@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-
 from seldjax.plots.canvas import COLOURS, Picture, heading, legend, page, title
 
 History = Sequence[Mapping[str, Any]]
@@ -36,7 +35,7 @@ def training_curves(history: History) -> Picture:
     last = max((row["step"] for row in history), default=0) or 1
     for axes, (text, lines) in zip(grid.flat, panels.items(), strict=False):
         _panel(axes, history, lines)
-        title(axes, text)
+        title(axes, text, loc="center")
         axes.set(xlabel="step", xlim=(0, 1.02 * last))
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
@@ -56,8 +55,9 @@ def _panel(axes: Axes, history: History, names: Sequence[str]) -> None:
         (line,) = axes.plot(steps, mean, color=colour, linestyle=dashes, marker=marker)
         entries.append((heading(name[4:]) if name.startswith("val_") else name, line))
         means.extend(mean)
-    # The first steps' loss would flatten all that follows.
-    if means and min(means) > 0 and max(means) > 30 * min(means):
+    axes.ticklabel_format(axis="y", scilimits=(-2, 4), useOffset=False)
+    # The first steps' values would flatten all that follow.
+    if {"loss", "gradient_norm"} & {*names} and 0 < 30 * min(means) < max(means):
         axes.set_yscale("log")
         axes.minorticks_off()
     axes.grid(axis="y", alpha=0.3)

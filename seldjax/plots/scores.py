@@ -1,8 +1,10 @@
 """Scores by class, PSD-ROC curves, and the arms of an ablation."""
 
+import collections
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
@@ -12,7 +14,7 @@ from seldjax.plots import canvas
 from seldjax.plots.canvas import BLUE, COLOURS, GREY, ORANGE, ROW, Picture, heading
 
 MAX_BARS = 30
-_ERRORS = ("er", "le", "seld")  # the scores of which less is better
+_ERRORS = ("er", "le", "rde", "seld")  # the scores of which less is better
 _DASHES = ("-", "--")
 _ROC_COLOURS = COLOURS[:-1]  # black is the overall curve's
 
@@ -83,34 +85,32 @@ def arm_scores(scores: Mapping[str, Mapping[str, Sequence[float | None]]], title
 
 def psd_roc(curves: Mapping[str, Roc], classes: Sequence[str]) -> Picture:
     """A panel for each scenario. Of many classes, the weakest are named and the rest are grey."""
-    areas = {c: _area(curve) for roc in curves.values() for c, curve in roc.by_class.items()}
+    areas: dict[int, float] = collections.defaultdict(float)
+    for roc in curves.values():
+        for c, curve in roc.by_class.items():
+            areas[c] += np.diff(curve.efpr) @ curve.tpr[:-1]
     named = sorted(sorted(areas, key=areas.__getitem__)[: len(_ROC_COLOURS) * len(_DASHES)])
-    room = canvas.room_for(["other classes", *(classes[c] for c in named)]) + 0.6
+    room = canvas.room_for(["better classes", *(classes[c] for c in named)]) + 0.7
     figure, (panels,) = canvas.page([3.8] * len(curves), [3.4], right=room, gaps=(0.55, 0))
-    entries = {}
+    entries: dict[int, tuple[str, Artist]] = {}
     for axes, (key, roc) in zip(panels, curves.items(), strict=True):
         if others := [_stairs(curve) for c, curve in roc.by_class.items() if c not in named]:
             lines = LineCollection(others, colors=GREY, linewidths=0.5, zorder=1)
-            entries[len(classes)] = ("other classes", axes.add_collection(lines))
+            entries[len(classes)] = ("better classes", axes.add_collection(lines))
         for index, c in enumerate(named):
             if c in roc.by_class:
                 dashes, colour = divmod(index, len(_ROC_COLOURS))
-                style = {"c": _ROC_COLOURS[colour], "ls": _DASHES[dashes], "lw": 1.2}
-                entries[c] = (classes[c], *axes.plot(*_stairs(roc.by_class[c]).T, **style))
-        entries[-1] = ("PSD-ROC", *axes.plot(*_stairs(roc.curve).T, c="black", lw=2.5))
+                style: dict = {"c": _ROC_COLOURS[colour], "ls": _DASHES[dashes], "lw": 1.2}
+                entries[c] = classes[c], axes.plot(*_stairs(roc.by_class[c]).T, **style)[0]
+        entries[-1] = "PSD-ROC", axes.plot(*_stairs(roc.curve).T, c="black", lw=2.5)[0]
         axes.set(xlim=(0, MAX_EFPR), ylim=(-0.02, 1.02), xlabel="effective false positives an hour")
         canvas.title(axes, heading(key) + ("" if roc.value is None else f" = {roc.value:.3f}"))
     panels[0].set_ylabel("true positive ratio")
-    canvas.legend(panels[-1], [entries[c] for c in sorted(entries)], **canvas.BESIDE)
+    beside = {"loc": "upper left", "bbox_to_anchor": (1.04, 1), "borderaxespad": 0}
+    canvas.legend(panels[-1], [entries[c] for c in sorted(entries)], **beside)
     return figure
 
 
 def _stairs(curve: Curve) -> np.ndarray:
     """The corners, as (points, 2)."""
-    edges = np.append(curve.efpr[: len(curve.tpr)], MAX_EFPR)
-    return np.column_stack([np.repeat(edges, 2)[1:-1], np.repeat(curve.tpr, 2)])
-
-
-def _area(curve: Curve) -> float:
-    x, y = _stairs(curve).T
-    return float(np.trapezoid(y, x))
+    return np.column_stack([np.repeat(curve.efpr, 2)[1:], np.repeat(curve.tpr, 2)[:-1]])

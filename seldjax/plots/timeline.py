@@ -5,15 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
+from matplotlib.image import AxesImage
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
 
 from seldjax.events import FRAME_SECONDS, Event, Frames, FrameScores, Spans
 from seldjax.plots import canvas
-from seldjax.plots.canvas import BLUE, COLOURS, GREY, ROW, Picture
+from seldjax.plots.canvas import BLUE, COLOURS, COLUMNS, GREY, ROW, Picture
 
 WIDTH = 9  # inches
-COLUMNS = 100 * WIDTH  # one a pixel: a picture's cost does not grow with the recording
 MAX_CLASSES = 20
 _MARKERS = "osD"
 _RANGE_DB = 80
@@ -50,6 +51,7 @@ def recording(
     if frames is None:
         _scores(panels[1], scores, labels, names, seconds)
         _events(panels[2], found, true, labels, names, [BLUE] * len(labels), seconds)
+        canvas.title(panels[2], "events")
     else:
         colours = [COLOURS[row % len(COLOURS)] for row in range(len(labels))]
         _events(panels[1], found, true, labels, names, colours, seconds)
@@ -58,11 +60,9 @@ def recording(
         for row in range(len(labels)):
             key = panels[1].get_yaxis_transform()
             panels[1].plot(1.015, row, **_marker(row), ms=6, transform=key, clip_on=False)
-    if len(labels) < len(classes):
-        canvas.title(
-            panels[1],
-            f"{panels[1].get_title('left')}: the {len(labels)} most active of {len(classes)} classes",
-        )
+    some = f": the {len(labels)} most active of {len(classes)} classes"
+    text = "frame scores" if frames is None else "events"
+    canvas.title(panels[1], text + some * (len(labels) < len(classes)))
     for axes in panels:
         axes.set_xlim(0, seconds)
     _time_axis(panels, seconds)
@@ -79,17 +79,7 @@ def _busiest(spans: Spans, scores: FrameScores, classes: int) -> np.ndarray:
     return np.sort(np.lexsort((-scores.values.max(0, initial=0), -active))[:MAX_CLASSES])
 
 
-def _peaks(values: np.ndarray) -> np.ndarray:
-    """At most `COLUMNS` rows. Maxima keep the short sounds that sampling would miss."""
-    starts = np.unique(np.arange(COLUMNS) * len(values) // COLUMNS)
-    return np.maximum.reduceat(values, starts) if len(values) else values
-
-
-def _image(axes: Axes, image: np.ndarray, extent: tuple, **style: object) -> object:
-    return axes.imshow(image, extent=extent, aspect="auto", interpolation="none", **style)
-
-
-def _scale(axes: Axes, image: object, label: str) -> None:
+def _scale(axes: Axes, image: AxesImage, label: str) -> None:
     bar = axes.figure.colorbar(image, cax=axes.inset_axes((1.01, 0, 0.012, 1)))
     bar.ax.tick_params(labelsize=canvas.POINTS)
     bar.ax.locator_params(nbins=3)
@@ -97,12 +87,14 @@ def _scale(axes: Axes, image: object, label: str) -> None:
 
 
 def _spectrogram(axes: Axes, decibels: np.ndarray, seconds: float) -> None:
-    image = _peaks(np.asarray(decibels, np.float32)).T
+    image = canvas.peaks(np.asarray(decibels, np.float32)).T
     top = image.max()
     floor = min(max(image.min(), top - _RANGE_DB), top - 1)
     extent = (0, seconds, 0, len(image))
     _scale(
-        axes, _image(axes, image, extent, origin="lower", cmap="magma", vmin=floor, vmax=top), "dB"
+        axes,
+        canvas.image(axes, image, extent, origin="lower", cmap="magma", vmin=floor, vmax=top),
+        "dB",
     )
     axes.set_ylabel("mel band")
 
@@ -110,11 +102,10 @@ def _spectrogram(axes: Axes, decibels: np.ndarray, seconds: float) -> None:
 def _scores(
     axes: Axes, scores: FrameScores, labels: np.ndarray, names: Sequence[str], seconds: float
 ) -> None:
-    image = _peaks(scores.values)[:, labels].T
+    image = canvas.peaks(scores.values)[:, labels].T
     extent = (0, seconds, len(labels) - 0.5, -0.5)
-    _scale(axes, _image(axes, image, extent, cmap="Blues", vmin=0, vmax=1), "")
+    _scale(axes, canvas.image(axes, image, extent, cmap="Blues", vmin=0, vmax=1), "")
     canvas.name_rows(axes, names)
-    canvas.title(axes, "frame scores")
 
 
 def _covered(spans: Spans, labels: np.ndarray, seconds: float) -> np.ndarray:
@@ -149,12 +140,9 @@ def _events(
         canvas.legend(axes, keys, **place)
     for row, covered in enumerate(_covered(found, labels, seconds)):
         image[row, 3:7, covered] = to_rgba(colours[row])
-    _image(
-        axes, np.uint8(255 * image.reshape(-1, COLUMNS, 4)), (0, seconds, len(labels) - 0.5, -0.5)
-    )
+    canvas.image(axes, image.reshape(-1, COLUMNS, 4), (0, seconds, len(labels) - 0.5, -0.5))
     axes.hlines(np.arange(1, len(labels)) - 0.5, 0, seconds, colors="#EEEEEE", linewidths=0.6)
     canvas.name_rows(axes, names)
-    canvas.title(axes, "events")
 
 
 def _marker(row: int) -> dict:
@@ -173,7 +161,8 @@ def _angles(
 ) -> None:
     def points(frames: Frames) -> tuple[np.ndarray, np.ndarray]:
         """Without those that another would hide."""
-        time = np.minimum((frames.frame + 0.5) * FRAME_SECONDS, seconds)
+        onset = frames.frame * FRAME_SECONDS
+        time = (onset + np.minimum(onset + FRAME_SECONDS, seconds)) / 2
         angle = getattr(frames, field)
         angle = np.where(abs(angle) > 180, (angle + 180) % 360 - 180, angle)
         cell = (time / seconds * COLUMNS / 2).astype(int) * 1000 + (angle / limit * 40).round()
@@ -191,10 +180,8 @@ def _angles(
 
 
 def _time_axis(panels: np.ndarray, seconds: float) -> None:
-    from matplotlib.ticker import MaxNLocator
-
     unit, word = (60, "minutes") if seconds > 300 else (1, "seconds")
-    ticks = MaxNLocator(10, steps=[1, 2, 5, 10]).tick_values(0, seconds / unit)
+    ticks = np.array(MaxNLocator(10, steps=[1, 2, 5, 10]).tick_values(0, seconds / unit))
     ticks = ticks[ticks <= seconds / unit * (1 + 1e-9)]
     for axes in panels[:-1]:
         axes.set_xticks([])

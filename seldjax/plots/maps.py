@@ -1,0 +1,47 @@
+"""A network's input."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from seldjax.features.spec import FeatureSpec
+from seldjax.geometry import CAPSULE_PAIRS
+from seldjax.plots import canvas
+
+_NAMES = {
+    "mono": ["log-mel"],
+    "foa": [*(f"log-mel {c}" for c in "WYZX"), *(f"intensity {axis}" for axis in "xyz")],
+    "mic": [*(f"log-mel {m}" for m in range(4)), *(f"GCC {m}-{n}" for m, n in CAPSULE_PAIRS)],
+}
+
+
+def feature_maps(versions: Mapping[str, ArrayLike], spec: FeatureSpec) -> canvas.Picture:
+    """Named (frames, mels, maps) features side by side. Maps of one kind share their colours."""
+    arrays = [np.asarray(features, np.float32) for features in versions.values()]
+    names = [name for layout in spec.layouts for name in _NAMES[layout]]
+    widths = [9 / len(arrays)] * len(arrays)
+    figure, grid = canvas.page(widths, [0.9] * len(names), gaps=(0.3, 0.1))
+    for kind in ("mel", "intensity", "gcc"):
+        if not (rows := np.flatnonzero(spec.maps_of(kind))).size:
+            continue
+        values = np.concatenate([features[..., rows] for features in arrays])
+        top = np.max(values if kind == "mel" else abs(values))
+        colours = (
+            {"cmap": "magma", "vmin": values.min()}
+            if kind == "mel"
+            else {"cmap": "RdBu_r", "vmin": -top}
+        )
+        for row in rows:
+            for axes, features in zip(grid[row], arrays, strict=True):
+                extent = (0, len(features) * spec.frame_samples / spec.sample_rate, 0, spec.mels)
+                canvas.image(
+                    axes, features[..., row].T, extent, origin="lower", vmax=top, **colours
+                )
+                axes.set_yticks([])
+                axes.xaxis.set_visible(row == len(names) - 1)
+            grid[row, 0].set_ylabel(names[row], size=canvas.POINTS)
+    for column, name in zip(grid.T, versions, strict=True):
+        canvas.title(column[0], name)
+        column[-1].set_xlabel("seconds")
+    return figure
