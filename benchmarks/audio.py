@@ -82,7 +82,7 @@ def sed_features(options: Options) -> Row:
 
 def sed_augment(options: Options) -> Row:
     spec, settings = spec_of("sed", "mono"), build(ClipAugmentation, get_config("sed").augment)
-    clips = np.float32([noise(spec, 10, seed)["mono"][:, 0] / 32768 for seed in range(WEAK_CLIPS)])
+    clips = noise(spec, 10 * WEAK_CLIPS)["mono"].reshape(WEAK_CLIPS, -1) / np.float32(32768)
     change = functools.partial(
         augment_waveforms, settings=settings, most_semitones=settings.semitones
     )

@@ -14,7 +14,7 @@ def random_frames(rng: np.random.Generator, classes: int, frames: int = 600) -> 
         for label, azimuth, elevation in [rng.integers([0, -180, -45], [classes, 180, 45])]
         for frame in range(start, start + 20)
     ]
-    return Frames.of(sorted(rows))
+    return Frames.of(np.array(sorted(rows)))
 
 
 def random_spans(rng: np.random.Generator, classes: int, clips: int) -> Spans:

@@ -37,7 +37,9 @@ def network_operations(system: System) -> float:
 
 def step_row(system: System, options: Options, note: str) -> Row:
     ours = Side.warmed(system.steps)
-    peak, notes, baselines, more = machine.peak_bytes(), [note], {}, {}
+    peak, notes = machine.peak_bytes(), [note]
+    baselines: dict[str, Side] = {}
+    more: Row = {}
     if importlib.util.find_spec("torch") is None:
         notes.append("No baselines: PyTorch is not installed. The `bench` extra has it.")
     else:

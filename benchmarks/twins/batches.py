@@ -42,7 +42,7 @@ class Inputs(nn.Module):
 
     def floored(self, x: Tensor) -> Tensor:
         floor = x.amax((1, 2), keepdim=True) - DYNAMIC_RANGE_DB
-        return x.maximum(floor.where(self.is_mel, -math.inf))
+        return x.maximum(torch.where(self.is_mel, floor, floor - math.inf))
 
     def scaled(self, x: Tensor) -> Tensor:
         return (x - self.mean) * self.gain

@@ -20,6 +20,7 @@ from seldjax.configs.fields import override
 
 # Rounding alone can tip a ReLU or a pooling's choice, which moves gradients far more than outputs.
 TOLERANCES = {"outputs": 1e-3, "gradients": 2e-2}
+WARM_UP_STEPS = 3  # before a CUDA graph is captured
 
 
 def device_beside(platform: str) -> str | None:
@@ -47,7 +48,9 @@ def check(system: System, device: str) -> dict[str, float]:
     def loss(params: dict, teacher: dict, batch: dict) -> tuple:
         key, student = jax.random.key(0), weights._replace(params=params)
         outcome = task.loss(key, student, weights._replace(params=teacher), batch, jnp.ones(()), {})
-        outputs, _ = task.forward(student, batch.get("inputs", batch.get("student")), key)
+        outputs, _ = task.forward(
+            student, batch["student" if "student" in batch else "inputs"], key
+        )
         return sum(outcome.terms.values()), outputs
 
     with jax.default_matmul_precision("highest"):
@@ -78,13 +81,15 @@ def check(system: System, device: str) -> dict[str, float]:
 
 def _failure(what: str, error: Exception) -> str:
     traceback.print_exception(error, file=sys.stderr)
-    return f"{what} failed ({type(error).__name__}: {str(error).partition(chr(10))[0][:120]})."
+    cause = str(error).partition("\n")[0][:120]
+    return f"{what} failed ({type(error).__name__}: {cause})."
 
 
 def _steps(system: System, device: str, tuning: str | None, notes: list[str]) -> Work:
     learner = Learner(system, device, tuning)
     if learner.tuned_gpu:
-        learner.step()  # so that a failure to compile is not taken for one to capture
+        for _ in range(WARM_UP_STEPS):
+            learner.step()
         try:
             learner.capture()
         except RuntimeError as error:
@@ -97,7 +102,9 @@ def sides(
 ) -> tuple[dict[str, Side], dict[str, float], list[str]]:
     """`eager` and the fastest `tuned`; the seconds of each tuning that was tried; and notes."""
     notes: list[str] = []
-    torch.backends.cudnn.benchmark = True  # cuDNN remembers its choices, so eager has them too
+    if device == "cuda":
+        torch.backends.cudnn.benchmark = True  # for eager too, which it can only help
+        torch.cuda.set_stream(torch.cuda.Stream())  # the default one cannot be captured
 
     def warmed(tuning: str | None) -> Side:
         return Side.warmed(functools.partial(_steps, system, device, tuning, notes))

@@ -12,8 +12,6 @@ from benchmarks.twins import batches
 from benchmarks.twins.networks import Form, Network
 from seldjax.data.store import Stream
 
-WARM_UP_STEPS = 3  # before a CUDA graph is captured
-
 
 class Rows:
     """Random crops of a stream's store, which lives on the `home` device."""
@@ -126,23 +124,22 @@ class Learner:
 
     def capture(self) -> None:
         """From here on the whole update, from the crop to the average, is one CUDA graph."""
-        stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
-        torch.cuda.synchronize()
+        # A wait for the device would spoil the capture, so it is made to fail beforehand.
+        torch.cuda.set_sync_debug_mode("error")
         try:
-            with torch.cuda.stream(stream):
-                for _ in range(WARM_UP_STEPS):
-                    self._update()
-                # A wait for the device would spoil the capture, so it is made to fail before it.
-                torch.cuda.set_sync_debug_mode("error")
-                self._update()
-                torch.cuda.set_sync_debug_mode("default")
-                self.adam.zero_grad()
-                # JAX's threads may go on calling CUDA meanwhile.
-                with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
-                    loss = self._update()
+            self._update()
         finally:
             torch.cuda.set_sync_debug_mode("default")
-            torch.cuda.synchronize()
+        self.adam.zero_grad()
+        graph, stream = torch.cuda.CUDAGraph(), torch.cuda.current_stream()
+        try:
+            # JAX's threads may go on calling CUDA meanwhile.
+            with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+                loss = self._update()
+        except RuntimeError:  # which leaves the generator in its capturing state
+            generator = torch.cuda.default_generators[0]
+            generator.graphsafe_set_state(generator.clone_state())
+            raise
 
         def replay() -> Tensor:
             graph.replay()
