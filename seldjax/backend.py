@@ -3,11 +3,22 @@
 import dataclasses
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 from platformdirs import user_cache_path
+
+
+Tree = TypeVar("Tree")
+
+
+@jax.custom_vjp
+def _barrier(arrays: Any) -> Any:
+    return jax.lax.optimization_barrier(arrays)
+
+
+_barrier.defvjp(lambda arrays: (_barrier(arrays), None), lambda _, d: (_barrier(d),))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,14 +30,21 @@ class Backend:
     fold_to_channels: int = 0  # widen narrower convolutions by folding bins into channels
     channel_multiple: int = 1  # pad a convolution's input channels to suit the matrix units
     depthwise: str = "grouped"  # or "shifted" products, or a "banded" matmul
-    recurrence: str = "plain"  # or "hoisted" weight gradients, or a GPU "kernel"
+    recurrence: str = (
+        "plain"  # or "hoisted" weight gradients, or a GPU "kernel", perhaps "interpreted"
+    )
     swap_by_gather: bool = False  # index with the channel swap's matrices instead of multiplying
+    barriers: bool = False  # against fusions that a CPU runs slowly
     stack_replicas: bool = True  # under vmap, rather than in turn
     stacked_predictors: int = 8  # networks that predict under one vmap
     steps_ahead: int = 32  # how far the host may run ahead of the device
     chunk_seconds: float = 60.0  # of audio in one call of the feature extractor
     predict_seconds: float = 1500.0  # of audio in one batch of prediction
     compiler_options: tuple[tuple[str, Any], ...] = ()
+
+    def stored(self, arrays: Tree) -> Tree:
+        """`arrays`, and their cotangents, computed once rather than inside each of their users."""
+        return _barrier(arrays) if self.barriers else arrays
 
     def jit(self, function: Callable, **options: Any) -> Any:
         return jax.jit(function, compiler_options=dict(self.compiler_options), **options)
@@ -35,9 +53,11 @@ class Backend:
 BACKENDS = {
     "cpu": Backend(
         pool_first=True,
-        fold_to_channels=32,
+        fold_to_channels=4,
         depthwise="banded",
         recurrence="hoisted",
+        swap_by_gather=True,
+        barriers=True,
         stack_replicas=False,
         stacked_predictors=1,
         steps_ahead=2,
@@ -50,6 +70,7 @@ BACKENDS = {
                 "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_REDUCE",
             ),
             ("xla_cpu_prefer_vector_width", 512),
+            ("xla_disable_hlo_passes", "cse_barrier_expander"),  # or barriers go before fusion
         ),
     ),
     "gpu": Backend(

@@ -16,7 +16,6 @@ from seldjax.experiment import train
 from seldjax.finishing import Result, assess, held_out_outputs, save_result
 from seldjax.members import Members, load_members, outputs_of
 from seldjax.run import Run, load
-from seldjax.runs.console import say
 from seldjax.runs.folder import CONFIG, DATA, ENSEMBLE, METRICS, RunFolder
 from seldjax.runs.lock import locked
 from seldjax.runs.record import DataRecord
@@ -145,9 +144,7 @@ def fit_ensemble(
             require(same, f"{folder} holds another run. Choose a new --workdir.")
         if not folder.has(METRICS):
             _fit(folder, runs, workspace, record, origin)
-    run = load(folder.path)
-    say(repr(run))
-    return run
+    return load(folder.path)
 
 
 def _fit(

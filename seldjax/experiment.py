@@ -69,9 +69,7 @@ def train(
     experiment = Experiment(config, folder)
     with locked(folder) if experiment.leads else contextlib.nullcontext():
         experiment.carry_on(profile=profile)
-    run = load(folder.path)
-    experiment.say(repr(run))
-    return run
+    return load(folder.path)
 
 
 class Experiment:

@@ -42,11 +42,15 @@ def _run(flags: Namespace) -> None:
     match flags.command:
         case "train":
             config = _config(flags, demo=True)
-            if flags.distributed or flags.coordinator:
+            if joined := flags.distributed or flags.coordinator:
+                import jax
+
                 from seldjax.training.mesh import join_hosts
 
                 join_hosts(flags.coordinator, flags.processes, flags.process_id)
-            seldjax.train(config, flags.workdir, profile=flags.profile)
+            run = seldjax.train(config, flags.workdir, profile=flags.profile)
+            if not joined or jax.process_index() == 0:
+                print(run)
         case "evaluate":
             options = _pick(flags, "data split metric ambisonics intervals")
             _show(seldjax.load(flags.workdir).evaluate(**options).report, flags)
@@ -65,11 +69,11 @@ def _run(flags: Namespace) -> None:
             _show(seldjax.score(flags.ref, flags.pred, metric=metric, **options), flags)
         case "ensemble":
             members = [member for member in flags.members.split(",") if member]
-            seldjax.fit_ensemble(members, flags.workdir, **_pick(flags, "data out_of_fold"))
+            print(seldjax.fit_ensemble(members, flags.workdir, **_pick(flags, "data out_of_fold")))
         case "cross-validate":
             if flags.config:
                 seldjax.train(_config(flags), flags.workdir)
-            seldjax.cross_validate(flags.workdir, flags.parts)
+            print(*seldjax.cross_validate(flags.workdir, flags.parts), sep="\n\n")
         case "features":
             options = _pick(flags, "mic ambisonics")
             seldjax.write_features(_config(flags), flags.input, flags.output, **options)

@@ -84,7 +84,8 @@ class GluBlock(nnx.Module):
 
     def __call__(self, x: jax.Array, mode: Mode) -> jax.Array:
         x = self.norm(self.conv(x, mode) + self.bias[...], mode)
-        return average_pool(mode.drop(self.linear(x, mode) * jax.nn.sigmoid(x)), self.pool)
+        gated = self.linear(x, mode) * jax.nn.sigmoid(x)
+        return average_pool(mode.drop(gated), self.pool, mode.backend)
 
 
 class SeparableConv(nnx.Module):
@@ -154,7 +155,9 @@ class ResidualBlock(nnx.Module):
         if self.excite is not None:
             y = self.excite(y, mode)
         y = jax.nn.relu(y + (x if self.shortcut is None else self.shortcut(x, mode)))
-        return average_pool(mode.drop(y), self.pool) if self.average else max_pool(y, self.pool)
+        if self.average:
+            return average_pool(mode.drop(y), self.pool, mode.backend)
+        return max_pool(y, self.pool, mode.backend)
 
 
 BLOCKS: dict[str, Callable] = {

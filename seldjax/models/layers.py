@@ -80,12 +80,13 @@ class BatchNorm(nnx.Module):
         mean, variance = self.mean[...], self.variance[...]
         if mode.train:
             old_mean, old_variance = mean, variance
-            mean, square = of or pooling.moments(x)
+            mean, square = of or mode.backend.stored(pooling.moments(x))
             variance = jnp.maximum(square - mean**2, 0)
             self.mean.set_value(old_mean + self.MOMENTUM * (mean - old_mean))
             self.variance.set_value(old_variance + self.MOMENTUM * (variance - old_variance))
         gain = self.scale[...] * lax.rsqrt(variance + self.epsilon)
-        return x * gain + (self.bias[...] - mean * gain)
+        gain, shift = mode.backend.stored((gain, self.bias[...] - mean * gain))
+        return x * gain + shift
 
     def then_max_pool(
         self, x: jax.Array, size: pooling.Size, mode: Mode, *, rectify_at: jax.Array | None = None
@@ -93,8 +94,12 @@ class BatchNorm(nnx.Module):
         """`max_pool(self(x))`, or with `rectify_at`, `max_pool(self(relu(x + rectify_at)))`."""
         rectify = rectify_at is not None
         bias = jnp.zeros(x.shape[-1]) if rectify_at is None else rectify_at
-        if not mode.backend.pool_first:
-            return pooling.max_pool(self(jax.nn.relu(x + bias) if rectify else x, mode), size)
+        backend = mode.backend
+        if not backend.pool_first:
+            normalised = self(jax.nn.relu(x + bias) if rectify else x, mode)
+            return pooling.max_pool(normalised, size, backend)
         sign = jnp.where(self.scale[...] < 0, -1.0, 1.0)
-        extremes, moments = pooling.extremes_and_moments(x, bias, sign, size, rectify)
+        extremes, moments = pooling.extremes_and_moments(
+            x, bias, sign, size, backend, rectify=rectify
+        )
         return self(extremes, mode, of=moments)

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from etils import epath
 from orbax.checkpoint import v1 as ocp
-from orbax.checkpoint.path.step import is_path_finalized
+from orbax.checkpoint.path import step as step_paths
 
 from seldjax.errors import UserError
 
@@ -23,7 +23,9 @@ def _by_name(tree: Any) -> dict[str, Any]:
 def latest_step(folder: epath.Path) -> int | None:
     """The step of the newest whole checkpoint."""
     steps = [int(p.name) for p in folder.iterdir() if p.name.isdecimal()] if folder.exists() else []
-    return next((s for s in sorted(steps)[::-1] if is_path_finalized(folder / str(s))), None)
+    return next(
+        (s for s in sorted(steps)[::-1] if step_paths.is_path_finalized(folder / str(s))), None
+    )
 
 
 def load(folder: epath.Path, step: int, item: str, like: Tree) -> Tree:

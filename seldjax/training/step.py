@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
+from seldjax.backend import Backend
 from seldjax.data.store import Stream
 from seldjax.models.network import Weights
 from seldjax.settings import is_on, with_swept
@@ -18,20 +19,30 @@ from seldjax.training.state import DIVERGED, TRAINING, Learner, over_replicas
 from seldjax.training.task import Batch, Outcome, Task
 
 
+BETAS, EPSILON = (0.9, 0.999), 1e-8
+
+
 def _descend(
-    learner: Learner, gradients: dict, norm: jax.Array, rate: jax.Array, recipe: Recipe
-) -> tuple[dict, Any]:
-    """AdamW, which decays matrices and kernels alone."""
-    if is_on(recipe.clip_norm):
-        share = jnp.where(recipe.clip_norm > 0, jnp.minimum(recipe.clip_norm / norm, 1), 1)
-        gradients = optax.tree.scale(share, gradients)
-    params = learner.weights.params
-    updates, adam = optax.scale_by_adam().update(gradients, learner.adam)
-    if is_on(recipe.weight_decay):
-        updates |= {
-            n: u + recipe.weight_decay * params[n] for n, u in updates.items() if "kernel" in n
-        }
-    return optax.tree.add_scale(params, -rate, updates), adam
+    learner: Learner,
+    gradients: dict,
+    going: jax.Array,
+    rate: jax.Array,
+    recipe: Recipe,
+    backend: Backend,
+) -> tuple[dict, optax.ScaleByAdamState]:
+    """AdamW, which decays matrices and kernels alone. Unless `going`, nothing changes."""
+    _, adam = optax.scale_by_adam(*BETAS).update(gradients, learner.adam)
+    # The step is taken from the stored moments, so that every array can be updated in place.
+    adam = backend.stored(optax.tree.where(going, adam, learner.adam))
+    mean = optax.tree.bias_correction(adam.mu, BETAS[0], adam.count)
+    square = optax.tree.bias_correction(adam.nu, BETAS[1], adam.count)
+    params = {}
+    for name, old in learner.weights.params.items():
+        update = mean[name] / (jnp.sqrt(square[name]) + EPSILON)
+        if is_on(recipe.weight_decay) and name.endswith("kernel"):
+            update += recipe.weight_decay * old
+        params[name] = jnp.where(going, old - rate * update, old)
+    return backend.stored(params), adam
 
 
 def _average(learner: Learner, weights: Weights, outcome: Outcome, decay: float) -> Weights | None:
@@ -44,32 +55,40 @@ def _average(learner: Learner, weights: Weights, outcome: Outcome, decay: float)
     return ema if outcome.ema_stats is None else ema._replace(stats=outcome.ema_stats)
 
 
-def learn(
+def differentiate(
     learner: Learner, batch: Batch, key: jax.Array, task: Task, recipe: Recipe
-) -> tuple[Learner, dict[str, jax.Array]]:
-    """One replica's update from a prepared batch, and what to log of it."""
-    recipe = with_swept(recipe, learner.swept)
+) -> tuple[dict, Outcome]:
+    """One replica's gradients on a prepared batch."""
 
-    def loss(params: dict) -> tuple[jax.Array, Outcome]:
+    def loss(params: dict) -> tuple[Any, Outcome]:
         weights, ramp = learner.weights._replace(params=params), recipe.ramp(learner.step)
         outcome = task.loss(key, weights, learner.ema, batch, ramp, learner.swept)
-        return sum(outcome.terms.values()), outcome  # type: ignore[return-value]
+        return sum(outcome.terms.values()), outcome
 
-    (total, outcome), gradients = jax.value_and_grad(loss, has_aux=True)(learner.weights.params)
-    norm, rate = optax.tree.norm(gradients), recipe.rate(learner.step) * learner.rate_scale
-    params, adam = _descend(learner, gradients, norm, rate, recipe)
-    weights = Weights(params, outcome.stats)
-    diverged = (learner.status == TRAINING) & ~jnp.isfinite(total + norm)
+    return jax.grad(loss, has_aux=True)(learner.weights.params)
+
+
+def update(
+    learner: Learner, gradients: dict, outcome: Outcome, recipe: Recipe, backend: Backend
+) -> tuple[Learner, dict[str, Any]]:
+    """One replica's next state, and what to log of the step."""
+    recipe = with_swept(recipe, learner.swept)
+    loss, norm = sum(outcome.terms.values()), optax.tree.norm(gradients)
+    diverged = (learner.status == TRAINING) & ~jnp.isfinite(loss + norm)
     status = jnp.where(diverged, DIVERGED, learner.status)
-    weights, ema, adam = jax.tree.map(
-        functools.partial(jnp.where, status == TRAINING),
-        (weights, _average(learner, weights, outcome, recipe.ema_decay), adam),
-        (learner.weights, learner.ema, learner.adam),
+    going, rate = status == TRAINING, recipe.rate(learner.step) * learner.rate_scale
+    if is_on(recipe.clip_norm):
+        share = jnp.where(recipe.clip_norm > 0, jnp.minimum(recipe.clip_norm / norm, 1), 1)
+        gradients = optax.tree.scale(share, gradients)
+    params, adam = _descend(learner, gradients, going, rate, recipe, backend)
+    weights = Weights(params, optax.tree.where(going, outcome.stats, learner.weights.stats))
+    ema = optax.tree.where(
+        going, _average(learner, weights, outcome, recipe.ema_decay), learner.ema
     )
     terms = outcome.terms if len(outcome.terms) > 1 else {}
     return (
         learner._replace(step=learner.step + 1, status=status, weights=weights, ema=ema, adam=adam),
-        {"loss": total, **terms, "gradient_norm": norm, "learning_rate": rate, "status": status},
+        {"loss": loss, **terms, "gradient_norm": norm, "learning_rate": rate, "status": status},
     )
 
 
@@ -89,10 +108,12 @@ def make_step(
         }
         batch = task.prepare(keys[0], rows, learner.scaler, learner.swept)
         batch = jax.lax.with_sharding_constraint(batch, devices.sharding("data"))
-        return learn(learner, batch, keys[1], task, recipe)
+        return differentiate(learner, batch, keys[1], task, recipe)
 
     def step(learners: Learner, requests: list[Arrays], residents: list[Arrays]) -> tuple:
-        return over_replicas(one, spmd_axis_name="replica")((learners, requests), residents)
+        found = over_replicas(one, spmd_axis_name="replica")((learners, requests), residents)
+        advance = functools.partial(update, recipe=recipe, backend=task.backend)
+        return jax.vmap(advance)(learners, *found)
 
     shardings = (devices.sharding("replica"), devices.sharding())
     return task.backend.jit(step, donate_argnums=0, out_shardings=shardings)

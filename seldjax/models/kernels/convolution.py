@@ -33,14 +33,14 @@ def conv2d(x: jax.Array, kernel: jax.Array, backend: Backend) -> jax.Array:
             return x * kernel[0, 0]
         return (x.reshape(-1, inputs) @ kernel[0, 0]).reshape(batch, time, bins, -1)
     fold = 1
-    while inputs * fold * 2 <= backend.fold_to_channels and bins % (fold * 2) == 0 and fold < 8:
+    while inputs * fold * 2 <= backend.fold_to_channels and bins % (fold * 2) == 0:
         fold *= 2
     if fold > 1:
         x, kernel = x.reshape(batch, time, bins // fold, -1), _fold(kernel, fold)
     if spare := -x.shape[-1] % backend.channel_multiple:
         x = jnp.pad(x, [(0, 0), (0, 0), (0, 0), (0, spare)])
         kernel = jnp.pad(kernel, [(0, 0), (0, 0), (0, spare), (0, 0)])
-    return _convolve(x, kernel).reshape(batch, time, bins, -1)
+    return backend.stored(_convolve(backend.stored(x), kernel).reshape(batch, time, bins, -1))
 
 
 def depthwise(x: jax.Array, kernel: jax.Array, backend: Backend) -> jax.Array:

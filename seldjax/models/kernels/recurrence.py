@@ -15,10 +15,14 @@ from jax import lax
 from seldjax.backend import Backend
 
 
+def _sigmoid(x: jax.Array) -> jax.Array:
+    return jnp.tanh(x * 0.5) * 0.5 + 0.5
+
+
 def gate(inputs: Sequence[jax.Array], hidden: Sequence[jax.Array], state: jax.Array) -> jax.Array:
     """The next state, from the input's and the state's shares of the three gates."""
-    reset = jax.nn.sigmoid(inputs[0] + hidden[0])
-    update = jax.nn.sigmoid(inputs[1] + hidden[1])
+    reset = _sigmoid(inputs[0] + hidden[0])
+    update = _sigmoid(inputs[1] + hidden[1])
     new = jnp.tanh(inputs[2] + reset * hidden[2])
     return new + update * (state - new)
 
@@ -86,4 +90,12 @@ def gru(inputs: jax.Array, kernel: jax.Array, bias: jax.Array, backend: Backend)
     kernel = kernel.astype(backend.dtype)
     if backend.recurrence == "plain":
         return _scan_states(inputs, kernel, bias)
+    if backend.recurrence in ("kernel", "interpreted"):
+        from seldjax.models.kernels import recurrence_gpu as gpu
+
+        if kernel.shape[1] in gpu.WIDTHS:
+            interpret = backend.recurrence == "interpreted"
+            states = functools.partial(gpu.states, gate, interpret=interpret)
+            cotangents = functools.partial(gpu.cotangents, interpret=interpret)
+            return _hoisted(inputs, kernel, bias, states, cotangents)
     return _hoisted(inputs, kernel, bias, _scan_states, _scan_cotangents)

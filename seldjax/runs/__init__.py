@@ -1,0 +1,1 @@
+"""The run folder: what it holds, who may write it, and its logs."""

@@ -1,0 +1,60 @@
+"""Whether a config and its data may carry on a run folder."""
+
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from seldjax.configs.fields import flatten
+from seldjax.data.identity import digest
+from seldjax.errors import UserError
+from seldjax.runs.folder import DATA, ENSEMBLE, RunFolder
+from seldjax.runs.record import DataRecord
+
+LENGTH = ("train.epochs", "train.steps")
+MAY_CHANGE = (
+    *LENGTH,
+    "train.checkpoint_seconds",
+    *("data.root", "data.extra_roots", "data.cache_dir", "data.stream"),
+)
+
+
+def _fixed(config: ConfigDict) -> dict[str, Any]:
+    return {field: v for field, v in sorted(flatten(config).items()) if field not in MAY_CHANGE}
+
+
+def default_workdir(config: ConfigDict) -> str:
+    return f"runs/{config.task}-{config.variant or 'paper'}-{digest(_fixed(config))[:8]}"
+
+
+def total_steps(config: ConfigDict, epoch_steps: int) -> int:
+    return config.train.steps or config.train.epochs * epoch_steps
+
+
+def _refuse(folder: RunFolder, differences: list[str]) -> None:
+    if differences:
+        shown = "; ".join(differences[:6]) + ("; ..." if len(differences) > 6 else "")
+        raise UserError(
+            f"{folder} holds a different run: {shown}.\nUndo that to resume, or change --workdir."
+        )
+
+
+def check_settings(folder: RunFolder, config: ConfigDict) -> None:
+    then, now = _fixed(folder.read_config()), _fixed(config)
+    if folder.has(ENSEMBLE):
+        _refuse(folder, ["it is an ensemble"])
+    fields = ["task"] if then["task"] != now["task"] else then
+    _refuse(folder, [f"{f} was {then[f]!r}, now {now[f]!r}" for f in fields if then[f] != now[f]])
+
+
+def check_data(folder: RunFolder, record: DataRecord) -> DataRecord:
+    """Returns the saved record, which also knows what the run's parents learnt from."""
+    saved = folder.read_json(DATA, DataRecord.from_plain)
+    _refuse(folder, record.differences(saved))
+    return saved
+
+
+def is_longer(folder: RunFolder, config: ConfigDict, epoch_steps: int) -> bool:
+    then, now = (total_steps(c, epoch_steps) for c in (folder.read_config(), config))
+    if now < then:
+        _refuse(folder, [f"{' or '.join(LENGTH)} gave {then} steps, now {now}"])
+    return now > then
