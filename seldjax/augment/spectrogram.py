@@ -5,6 +5,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from seldjax import noise
 from seldjax.settings import is_on
 
 
@@ -64,4 +65,4 @@ def roll_frames(x: jax.Array, shift: jax.Array) -> jax.Array:
 def add_noise(key: jax.Array, mel: jax.Array, *, snr: ArrayLike) -> jax.Array:
     """Gaussian noise on linear mels, `snr` decibels under each band's RMS over time."""
     rms = jnp.sqrt(jnp.mean(mel**2, axis=1, keepdims=True))
-    return abs(mel + jax.random.normal(key, mel.shape) * rms * 10 ** (-snr / 20))
+    return abs(mel + noise.normal(key, mel.shape) * rms * 10 ** (-snr / 20))

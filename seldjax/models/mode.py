@@ -1,12 +1,11 @@
 """What one forward pass needs besides weights, so that no module holds a flag or a key."""
 
 import dataclasses
-import math
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 
+from seldjax import noise
 from seldjax.backend import Backend
 from seldjax.settings import is_on
 
@@ -28,16 +27,6 @@ class Mode:
         if self.key is None or not is_on(self.dropout):
             return x
         self._masks += 1
-        words = jax.random.key_data(self.key)
-        salt = _mix(words[0] + jnp.uint32(self._masks)) ^ words[1]
-        position = lax.iota(jnp.uint32, math.prod(x.shape)).reshape(x.shape)
-        draws = _mix(position * jnp.uint32(0x9E3779B9) + salt)
+        draws = noise.bits(self.key, x.shape, use=self._masks)
         keep = draws >= (jnp.float32(self.dropout) * 2.0**32).astype(jnp.uint32)
         return jnp.where(keep, x * jnp.asarray(1 / (1 - self.dropout), x.dtype), 0)
-
-
-def _mix(x: jax.Array) -> jax.Array:
-    """MurmurHash3's finaliser. Unlike threefry, it is cheap enough to fuse into every mask."""
-    x = (x ^ (x >> 16)) * jnp.uint32(0x85EBCA6B)
-    x = (x ^ (x >> 13)) * jnp.uint32(0xC2B2AE35)
-    return x ^ (x >> 16)
