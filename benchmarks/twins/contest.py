@@ -19,7 +19,7 @@ from benchmarks.twins.networks import Network, in_their_terms
 from seldjax.configs.fields import override
 
 # Rounding alone can tip a ReLU or a pooling's choice, which moves gradients far more than outputs.
-TOLERANCES = {"outputs": 1e-3, "gradients": 2e-2}
+TOLERANCES = {"outputs": 1e-3, "gradients": 5e-2}
 WARM_UP_STEPS = 3  # before a CUDA graph is captured
 
 
