@@ -1,6 +1,16 @@
+import os
+import tempfile
 from pathlib import Path
 
 import pytest
+
+# Set before JAX starts, and inherited by workers and commands, which so share compiled programs.
+if "SELDJAX_TEST_CACHE" not in os.environ:
+    _cache = tempfile.TemporaryDirectory()
+    os.environ["SELDJAX_TEST_CACHE"] = os.environ["XDG_CACHE_HOME"] = _cache.name
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = f"{_cache.name}/compiled"
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 
 @pytest.fixture(scope="session")
@@ -10,3 +20,29 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the third-party test data is not beside the checkout")
     return folder
+
+
+@pytest.fixture(scope="session")
+def datasets(tmp_path_factory):
+    """A tiny dataset of each task. Tests that change one copy it first."""
+    import seldjax
+    from tests.support import tiny
+
+    roots = {task: tmp_path_factory.mktemp(task) for task in ("seld", "sed")}
+    for task, root in roots.items():
+        seldjax.synthesise(tiny(task), root)
+    return roots
+
+
+@pytest.fixture(scope="session")
+def runs(datasets, tmp_path_factory):
+    """A tiny finished run of each task, trained enough to find events."""
+    import seldjax
+    from tests.support import tiny
+
+    longer = {"train.steps": 1500, "train.epoch_steps": 750, "train.learning_rate": 0.01}
+    longer |= {"augment.bin_shift": 0}
+    return {
+        task: seldjax.train(tiny(task, root, longer), tmp_path_factory.mktemp(f"{task}-run"))
+        for task, root in datasets.items()
+    }

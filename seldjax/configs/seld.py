@@ -95,7 +95,7 @@ SMALL = {
     "augment.bin_shift": 2,
     "augment.band_gain_db": 6.0,
     "augment.level_db": 6.0,
-    "train.epochs": 8,
+    "train.epochs": 5,
     "train.epoch_steps": 1000,
     "train.batch_size": 16,
     "train.window": 30,

@@ -29,6 +29,10 @@ class RunFolder:
         text = os.fspath(workdir)
         if not text or ("://" in text and not text.startswith("gs://")):
             raise UserError(f"--workdir is {text!r}. Give a folder, or gs://BUCKET/FOLDER.")
+        if text.startswith("gs://"):  # other processes write there, so listings go stale
+            import fsspec.config
+
+            fsspec.config.conf.setdefault("gcs", {}).setdefault("use_listings_cache", False)
         # Orbax needs absolute paths, and pathlib would mangle a bucket's.
         return cls(epath.Path(text if "://" in text else Path(text).expanduser().resolve()))
 

@@ -1,0 +1,161 @@
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+
+from seldjax import get_config
+from seldjax.backend import Backend
+from seldjax.configs.fields import build
+from seldjax.models import conformer, heads
+from seldjax.models.blocks import BLOCKS
+from seldjax.models.kernels.recurrence import gru
+from seldjax.models.mode import Mode
+from seldjax.models.network import Network, apply, weights_of
+from seldjax.models.spec import ModelSpec
+from tests.support import in_float32
+
+SPEC = ModelSpec("cnn", (4, 8), (2, 1), (2, 2), "conformer", 16, 1, "accdoa", 0.0, (3, 5), 2, 5, 2)
+KEY, PLAIN = jax.random.key(0), Mode(Backend())
+NETWORKS = [
+    ("cnn", "conformer", "accdoa"),
+    ("seldnet", "gru_product", "accdoa"),
+    ("resnet", "conformer", "two_branch"),
+    ("seresnet", "conformer", "accdoa"),
+    ("xception", "conformer", "accdoa"),
+    ("glu", "gru", "attention"),
+    ("residual", "gru", "linear_softmax"),
+    ("dynamic", "gru", "attention"),
+]
+
+
+@pytest.fixture(autouse=True)
+def full_precision():
+    with jax.default_matmul_precision("highest"):
+        yield
+
+
+def random(*shape, seed=0):
+    return np.random.default_rng(seed).standard_normal(shape, np.float32)
+
+
+def small(block, temporal, head):
+    spec = dataclasses.replace(SPEC, block=block, temporal=temporal, head=head)
+    maps = 1 if head in ("attention", "linear_softmax") else 3
+    return Network(spec, 8, maps, 2, seed=0), random(3, 12, 8, maps)
+
+
+def size(name, bins, maps, classes):
+    network = Network(build(ModelSpec, get_config(name).model), bins, maps, classes, seed=0)
+    return {name: x.size for name, x in weights_of(network).params.items()}
+
+
+def test_the_2020_baseline_has_its_published_size():
+    assert sum(size("sed:baseline", 128, 1, 10).values()) == 1_112_420
+
+
+def test_the_cnn_conformer_has_the_papers_size():
+    # By arithmetic 12,669,732 without positions, of which 2 x 512 are biases that a norm removes.
+    sizes = size("seld", 64, 17, 12)
+    positions = sum(n for name, n in sizes.items() if "position" in name or "content" in name)
+    assert sum(sizes.values()) - positions == 12_669_732 - 2 * 512
+
+
+def test_every_block_is_tested():
+    assert {block for block, _, _ in NETWORKS} == set(BLOCKS)
+
+
+@pytest.mark.parametrize("parts", NETWORKS, ids="-".join)
+def test_each_network_fits_one_batch(parts):
+    network, x = small(*parts)
+    weights, adam = weights_of(network), optax.adam(0.01)
+    target = jnp.float32(random(3, 6, 1, 2, seed=1) > 0) * 0.8 + 0.1
+
+    @jax.jit
+    def step(params, state):
+        def loss(params):
+            outputs, _ = apply(network, weights._replace(params=params), x, Mode(Backend(), KEY))
+            return jnp.mean((outputs[..., 0] - target) ** 2)
+
+        value, gradients = jax.value_and_grad(loss)(params)
+        updates, state = adam.update(gradients, state)
+        return optax.apply_updates(params, updates), state, value
+
+    params, state = weights.params, adam.init(weights.params)
+    for _ in range(150):
+        params, state, value = step(params, state)
+    assert value < 0.02 * target.var()
+
+
+@pytest.mark.parametrize("parts", [NETWORKS[i] for i in (0, 1, 4, 6)], ids="-".join)
+def test_every_backends_forms_keep_the_mathematics(parts):
+    network, x = small(*parts)
+    weights = weights_of(network)
+    # Some scales turn negative, so that pooling before the norm must take minima.
+    params = {
+        name: p + random(*p.shape) * name.endswith(("scale", "bias"))
+        for name, p in weights.params.items()
+    }
+
+    def results(backend):
+        def loss(params):
+            own = weights._replace(params=params)
+            outputs, stats = apply(network, own, x, Mode(backend, KEY, 0.1))
+            predicted, _ = apply(network, own._replace(stats=stats), x, Mode(backend))
+            return jnp.sin(3 * outputs).sum(), (outputs, predicted, stats)
+
+        found = backend.jit(jax.grad(loss, has_aux=True))(params)
+        return [np.concatenate([np.ravel(x) for x in jax.tree.leaves(part)]) for part in found]
+
+    plain = results(Backend())
+    for name in ("cpu", "gpu", "tpu"):
+        for fast, expected in zip(results(in_float32(name)), plain, strict=True):
+            assert np.linalg.norm(fast - expected) < 1e-4 * np.linalg.norm(expected), name
+
+
+def test_the_gru_follows_pytorchs_equations():
+    x, kernel, bias = random(5, 2, 3, 12), random(2, 4, 12, seed=1), random(2, 1, 12, seed=2)
+    state, expected = np.zeros((2, 3, 4)), []
+    for frame in x:
+        (xr, xz, xn), (hr, hz, hn) = np.split(frame, 3, -1), np.split(state @ kernel + bias, 3, -1)
+        reset, update = 1 / (1 + np.exp(-xr - hr)), 1 / (1 + np.exp(-xz - hz))
+        state = (1 - update) * np.tanh(xn + reset * hn) + update * state
+        expected.append(state)
+    np.testing.assert_allclose(gru(x, jnp.asarray(kernel), bias, Backend()), expected, atol=1e-5)
+
+
+def test_position_scores_land_on_their_distance():
+    distances = jnp.broadcast_to(jnp.arange(4, -6, -1), (5, 10))
+    np.testing.assert_array_equal(
+        conformer._by_key(distances), np.subtract.outer(range(5), range(5))
+    )
+
+
+def head_with_identity(kind):
+    head = kind(2, 2, SPEC, np.random.default_rng(0))
+    weights = weights_of(head)
+    eyes = {name: np.eye(2, dtype="f") for name in weights.params if name.endswith("kernel")}
+    return lambda x: apply(head, weights._replace(params=weights.params | eyes), x, PLAIN)[0]
+
+
+def test_attention_pooling_takes_its_softmax_over_classes():
+    logits = jnp.log(jnp.array([[[3.0, 1.0], [1.0, 1.0]]]))
+    clip = head_with_identity(heads.AttentionHead)(logits)[0, 0, 0, :, 1]
+    np.testing.assert_allclose(clip, [(0.75 * 0.75 + 0.5 * 0.5) / 1.25, 0.5], atol=1e-6)
+
+
+def test_linear_softmax_by_hand_and_with_nothing_present():
+    head = head_with_identity(heads.LinearSoftmaxHead)
+    logits = jnp.array([[[np.log(3), -200], [-np.log(3), -200]]])
+    np.testing.assert_allclose(head(logits)[0, 0, 0, :, 1], [0.75**2 + 0.25**2, 0], atol=1e-6)
+    assert np.isfinite(jax.grad(lambda x: head(x).sum())(logits)).all()
+
+
+def test_dropout_keeps_the_mean_and_draws_each_mask_afresh():
+    mode, ones = Mode(Backend(), KEY, 0.25), jnp.ones(100_000)
+    first, second = mode.drop(ones), mode.drop(ones)
+    found = [np.mean(first), np.mean(first == 0), np.mean((first == 0) & (second == 0))]
+    np.testing.assert_allclose(found, [1, 0.25, 0.25**2], atol=0.01)
+    assert Mode(Backend(), None, 0.25).drop(ones) is ones

@@ -1,0 +1,57 @@
+"""gs:// paths, on a file system in memory."""
+
+import contextlib
+
+import fsspec
+import numpy as np
+import pytest
+from etils.epath import backend
+from fsspec.implementations.memory import MemoryFileSystem
+
+from seldjax import UserError, get_config
+from seldjax.runs import lock
+from seldjax.runs.folder import RunFolder
+from seldjax.runs.history import History, read_history
+
+
+class Bucket(MemoryFileSystem):
+    protocol = ("gs", "gcs")
+
+    @classmethod
+    def _strip_protocol(cls, path):
+        return "/" + str(path).removeprefix("gs://").strip("/")
+
+
+@pytest.fixture
+def folder(monkeypatch):
+    bucket, real = Bucket(), fsspec.filesystem
+    monkeypatch.setattr(
+        fsspec, "filesystem", lambda n, **_: bucket if n in Bucket.protocol else real(n)
+    )
+    monkeypatch.setattr(lock, "BEAT_SECONDS", 0.05)
+    backend.fsspec_backend._get_filesystem.cache_clear()
+    yield RunFolder.at("gs://bucket/my run/")
+    backend.fsspec_backend._get_filesystem.cache_clear()
+    bucket.store.clear()
+
+
+def test_a_runs_files_go_to_the_bucket_and_come_back(folder, tmp_path):
+    assert str(folder.checkpoints) == "gs://bucket/my run/checkpoints"
+    with contextlib.chdir(tmp_path):
+        folder.refuse_foreign_files()
+        folder.write_config(get_config("sed:small"))
+        history = History(folder, 0)
+        history.logged(1, {"loss": np.array([0.5])})
+        history.close()
+    assert folder.read_config() == get_config("sed:small")
+    assert read_history(folder) == [{"step": 1, "loss": 0.5}]
+    assert any("my run/events.out" in name for name in Bucket.store)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_live_lease_is_refused_and_a_dead_one_lapses(folder):
+    folder.write(lock.LOCK, b"a process that died")
+    with lock.locked(folder):
+        with pytest.raises(UserError, match="in use"), lock.locked(folder):
+            pass
+    assert not folder.has(lock.LOCK)

@@ -1,0 +1,61 @@
+"""Checks that need several devices, which must be asked for before JAX starts."""
+
+import dataclasses
+import re
+
+import jax
+import pytest
+
+from benchmarks.systems import System
+from seldjax import UserError, get_config, starting
+from seldjax.backend import BACKENDS
+from seldjax.configs import sed, seld
+from seldjax.training.feed import Feed, training_requests
+from seldjax.training.mesh import Devices
+from seldjax.training.step import make_step
+from tests.support import assert_the_same, first_steps, in_float32, tiny, trainer_of
+
+VARIANTS = [f"seld:{v}" for v in seld.VARIANTS] + [f"sed:{v}" for v in sed.VARIANTS]
+H100 = jax.sharding.AbstractDevice("NVIDIA H100 80GB HBM3", None, "cuda")
+
+
+@pytest.mark.parametrize(
+    ("task", "more"),
+    [
+        ("seld", {"model.temporal": "conformer", "model.block": "cnn", "augment.mix": 0.5}),
+        ("sed", {"train.shares": (1, 1, 2)}),  # streams that do not divide over the devices
+        ("seld", {"train.replicas": 2}),
+    ],
+)
+def test_four_devices_are_the_same_as_one(task, more):
+    config, backend = tiny(task, more=more), in_float32(stack_replicas=True)
+    four, one = (trainer_of(config, backend, Devices.of(jax.devices()[:n])) for n in (4, 1))
+    assert four.devices.replica_axis == config.train.replicas
+    assert "all-reduce" in four.compiled.as_text()
+    assert_the_same(first_steps(four), first_steps(one))
+
+
+def test_a_batch_that_does_not_divide_names_the_nearest():
+    with pytest.raises(UserError, match="over 8 devices. Use 8 or 16"):
+        trainer_of(tiny("seld", more={"train.batch_size": 12}), devices=Devices.of(jax.devices()))
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_every_variant_lowers_for_accelerators(name):
+    devices, config = Devices.of(jax.devices()), get_config(name, {"train.batch_size": 8})
+    system = System.of(config, BACKENDS["cpu"], minutes=1)
+    feeds = [Feed.of(stream.store, devices, streamed=False) for stream in system.streams]
+    ((requests,),) = training_requests(system.streams, feeds, [[0]], range(1), devices)
+    learner = starting.first_state(system.task, system.recipe, system.scaler).learner
+    for platform, kind in [("tpu", "tpu"), ("cuda", "gpu")]:
+        task = system.task_with(dataclasses.replace(BACKENDS[kind], compiler_options=()))
+        step = make_step(task, system.recipe, system.streams, feeds, devices)
+        mesh = devices.mesh.abstract_mesh.update(abstract_device=H100 if kind == "gpu" else None)
+        with jax.sharding.use_abstract_mesh(mesh):
+            traced = step.trace(learner, requests, [feed.resident for feed in feeds])
+            text = traced.lower(lowering_platforms=(platform,)).as_text()
+        assert "mhlo.num_partitions = 8" in text
+        assert "callback" not in text
+        products = re.findall(r"stablehlo\.(?:dot_general|convolution).*", text)
+        assert products
+        assert [p for p in products if "bf16>," not in p and "HIGHEST" not in p] == []

@@ -1,0 +1,133 @@
+import dataclasses
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+
+from benchmarks.systems import System
+from seldjax.backend import Backend
+from seldjax.features.scaler import Scaler
+from seldjax.models.network import Weights
+from seldjax.training import selection
+from seldjax.training.recipe import Recipe
+from seldjax.training.state import DIVERGED, STOPPED, TRAINING, initial_state
+from seldjax.training.step import update
+from seldjax.training.task import Outcome
+from tests.support import assert_the_same, first_steps, in_float32, tiny, trainer_of
+
+RECIPE = Recipe(steps=100, epoch_steps=10, learning_rate=0.1)
+WEIGHTS = Weights(
+    {"a.kernel": np.float32([1, -2]), "a.bias": np.float32([3])}, {"m": np.float32(0)}
+)
+OUTCOME = Outcome({"loss": jnp.float32(1)}, {"m": jnp.float32(6)})
+
+
+def state_of(recipe):
+    return initial_state(WEIGHTS, Scaler(np.zeros(1), np.ones(1)), 0, {}, recipe)
+
+
+def test_the_update_is_optaxs_clipped_adamw():
+    recipe = dataclasses.replace(RECIPE, weight_decay=0.1, clip_norm=1.0)
+    mask = {"a.kernel": True, "a.bias": False}
+    oracle = optax.chain(
+        optax.clip_by_global_norm(1), optax.adamw(0.1, weight_decay=0.1, mask=mask)
+    )
+    learner, params, state = state_of(recipe).learner, WEIGHTS.params, oracle.init(WEIGHTS.params)
+    for scale in (5.0, 0.1, -1.0):
+        gradients = optax.tree.scale(scale, WEIGHTS.params)
+        learner, _ = update(learner, gradients, OUTCOME, recipe, Backend())
+        changes, state = oracle.update(gradients, state, params)
+        params = optax.apply_updates(params, changes)
+    jax.tree.map(
+        functools.partial(np.testing.assert_allclose, rtol=1e-5), learner.weights.params, params
+    )
+
+
+def test_the_moving_average_by_hand():
+    # Adam moves the bias from 3 by the rate each step. The decay is 1/2, 2/3, then its limit 0.7.
+    recipe = dataclasses.replace(RECIPE, learning_rate=1.0, ema_decay=0.7)
+    learner, found = state_of(recipe).learner, []
+    for _ in range(3):
+        learner, _ = update(
+            learner, optax.tree.ones_like(WEIGHTS.params), OUTCOME, recipe, Backend()
+        )
+        found.append((learner.ema.params["a.bias"][0], learner.ema.stats["m"]))
+    np.testing.assert_allclose(found, [(2.5, 3), (2, 4), (1.4, 4.6)], atol=1e-4)
+
+
+def test_a_step_that_is_not_finite_freezes_the_replica_for_good():
+    recipe = dataclasses.replace(RECIPE, ema_decay=0.9)
+    learner = before = state_of(recipe).learner
+    for scale in (np.nan, 1.0):
+        gradients = optax.tree.scale(scale, WEIGHTS.params)
+        learner, _ = update(learner, gradients, OUTCOME, recipe, Backend())
+    jax.tree.map(np.testing.assert_array_equal, learner, before._replace(step=2, status=DIVERGED))
+
+
+def test_the_ramp_and_the_cosine():
+    ramp = dataclasses.replace(RECIPE, schedule="ramp", warmup=0.2)
+    expected = 0.1 * np.exp([-5 * 0.95**2, -5 * 0.25, 0, 0])
+    np.testing.assert_allclose(ramp.rate(jnp.array([0, 9, 19, 99])), expected, rtol=1e-5)
+    cosine = dataclasses.replace(RECIPE, schedule="cosine")
+    np.testing.assert_allclose(cosine.rate(jnp.array([0, 50, 100])), [0.1, 0.05, 0], atol=1e-7)
+
+
+def test_the_plateau_rule_and_the_early_stop():
+    recipe = dataclasses.replace(RECIPE, plateau_epochs=2, plateau_factor=0.5, stop_epochs=4)
+    state, scales, statuses = state_of(recipe), [], []
+    for epoch, merit in enumerate([1, 0, 2, 1, 1, 1, 1], 1):
+        candidate = optax.tree.full_like(WEIGHTS, epoch)
+        chosen = state.selection._replace(candidates=(candidate,), candidate_step=epoch)
+        state = selection.review(state._replace(selection=chosen), jnp.float32([merit]), recipe)
+        scales.append(float(state.learner.rate_scale))
+        statuses.append(int(state.learner.status))
+    assert scales == [1, 1, 1, 1, 0.5, 0.5, 0.25]
+    assert statuses == [TRAINING] * 6 + [STOPPED]
+    assert state.selection.best_step == state.selection.best.stats["m"] == 3
+
+
+def test_no_gradient_reaches_the_teacher():
+    system = System.of(tiny("sed"), in_float32(), minutes=1)
+    task, batch = system.task, system.random_batch(4)
+
+    def consistency(student, teacher):
+        return task.loss(jax.random.key(0), student, teacher, batch, 1.0, {}).terms["consistency"]
+
+    student, teacher = jax.jit(jax.grad(consistency, (0, 1)))(task.init(0), task.init(1))
+    assert optax.tree.norm(student) > 0
+    assert optax.tree.norm(teacher) == 0
+
+
+@pytest.mark.parametrize("task", ["seld", "sed"])
+def test_a_replica_is_the_same_as_a_single_run_of_its_seed_and_settings(task):
+    swept = {"sweep.learning_rate": (1e-3, 3e-3), "sweep.bin_mask": (0, 4), "augment.bin_masks": 2}
+    alone = {"seed": 1, "train.learning_rate": 3e-3, "augment.bin_mask": 4, "augment.bin_masks": 2}
+    with jax.default_matmul_precision("highest"):
+        expected = first_steps(trainer_of(tiny(task, more=alone)))
+        for stacked in (True, False):
+            both = first_steps(
+                trainer_of(tiny(task, more=swept), in_float32(stack_replicas=stacked))
+            )
+            assert_the_same([x[1:] for x in both], expected)
+            assert abs(both[1][0] - both[1][1]).max() > 1e-3
+
+
+def test_a_streamed_store_gives_the_steps_of_a_resident_one():
+    config = tiny("seld", more={"augment.speed": 0.2, "augment.mix": 0.5, "data.prefer_foa": False})
+    assert_the_same(*(first_steps(trainer_of(config, streamed=s)) for s in (True, False)))
+
+
+def test_steps_neither_fetch_nor_compile():
+    steps, compiled = trainer_of(tiny("seld")).steps(), []
+
+    def listen(event, duration, **_):
+        compiled.extend([event] * ("compile" in event))
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    with jax.transfer_guard("disallow"), jax.transfer_guard_device_to_host("disallow_explicit"):
+        measurements = list(steps)
+    jax.monitoring.unregister_event_duration_listener(listen)
+    assert (len(measurements), compiled) == (6, [])
