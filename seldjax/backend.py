@@ -9,7 +9,6 @@ import jax
 import jax.numpy as jnp
 from platformdirs import user_cache_path
 
-
 Tree = TypeVar("Tree")
 
 

@@ -63,11 +63,10 @@ def save_result(folder: RunFolder, workspace: Workspace, result: Result, **more:
         if curves := task.curves(recordings, result.test_detections):
             figures["psd_roc.png"] = plots.psd_roc(curves, task.classes)
         first, found = recordings[0], result.test_detections[0]
+        features = task.column("features", workspace.cache.paths("features", [first]))
         figures["example.png"] = plots.recording(
             first.name,
-            overview(
-                workspace.column("features", [first]), len(found.scores.values), task.features.mels
-            ),
+            overview(features, len(found.scores.values), task.features.mels),
             found.scores,
             task.events(found, first.seconds),
             task.classes,

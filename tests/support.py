@@ -58,7 +58,7 @@ def tiny_flags(task, root=None, more=None):
     return [f"--config={task}:demo", *(f"--config.{k}={v}" for k, v in fields.items())]
 
 
-def start(*arguments, devices=1, **options):
+def start(*arguments, devices=1):
     """The command line in a process of its own, on the CPU."""
     return subprocess.Popen(
         [sys.executable, "-m", "seldjax", *map(str, arguments)],
@@ -66,7 +66,6 @@ def start(*arguments, devices=1, **options):
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
-        **options,
     )
 
 

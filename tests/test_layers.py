@@ -42,7 +42,7 @@ def test_imports_follow_the_layers():
     upward = [(a, b) for a in graph for b in graph[a] if b in trees and layer(b) > layer(a)]
     assert upward == []
     with_jax = [
-        a for a in graph if layer(a) < WITHOUT_JAX and any("jax" == b[:3] for b in graph[a])
+        a for a in graph if layer(a) < WITHOUT_JAX and any(b[:3] == "jax" for b in graph[a])
     ]
     assert with_jax == []
     graphlib.TopologicalSorter(graph).prepare()

@@ -1,4 +1,4 @@
-"""Mixing each row of a batch with its neighbour. Rows are drawn at random, so any pairing will do."""
+"""Mixing each row of a batch with its neighbour. Rows are random, so any pairing will do."""
 
 import chex
 import jax

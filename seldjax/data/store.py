@@ -61,7 +61,7 @@ class Store:
         return frames.reshape(self.offsets[-1], -1)
 
     def tile(self, hop: int) -> tuple[np.ndarray, np.ndarray]:
-        """The recording and start of spans that cover everything. The last ends with its recording."""
+        """The recording and start of spans that cover all. The last ends with its recording."""
         last = np.maximum(self.lengths - self.span, 0)
         counts = -(-last // hop) + 1
         recordings = np.repeat(np.arange(len(counts)), counts)

@@ -1,4 +1,4 @@
-"""The class-based ensemble: a weighted mean of its members' outputs, with weights for each class."""
+"""The class-based ensemble: a mean of its members' outputs, with weights for each class."""
 
 from collections.abc import Iterable
 
@@ -22,7 +22,7 @@ def combine(outputs: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def fit_class_weights(residuals: Iterable[np.ndarray]) -> np.ndarray:
-    """The (members, classes) weights with the least squared error, from (members, n, classes) errors.
+    """The (members, classes) weights of least squared error, from (members, n, classes) errors.
 
     They are not negative and sum to 1, and are pulled towards equal ones, since a class has few
     held-out events.

@@ -43,7 +43,7 @@ def _pairs(recordings: Sequence[Recording], detections: Sequence[Any]) -> list:
 
 
 class SeldTask(AudioTask):
-    """Its predictions are ACCDOA vectors whatever the head, and its decoder is a threshold a class."""
+    """It predicts ACCDOA vectors whatever the head, and decodes with a threshold a class."""
 
     check = staticmethod(check_seld)
 

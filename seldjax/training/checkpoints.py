@@ -1,6 +1,8 @@
 """Orbax checkpoints. They hold host arrays by name, so they suit any devices and any grouping."""
 
 import contextlib
+import logging
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -46,16 +48,36 @@ def _first_line(error: BaseException) -> str:
     return (str(error.__cause__ or error) or repr(error)).splitlines()[0][:200]
 
 
-class Writer(contextlib.AbstractContextManager):
+@contextlib.contextmanager
+def _without_echoes() -> Iterator[None]:
+    """A failed save is raised once. Each of Orbax's threads would also print its traceback."""
+    logger, hook = logging.getLogger("absl"), sys.unraisablehook
+
+    def is_no_error(record: logging.LogRecord) -> bool:
+        return record.levelno < logging.ERROR
+
+    logger.addFilter(is_no_error)
+    sys.unraisablehook = lambda e: None if "loop is closed" in str(e.exc_value) else hook(e)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_no_error)
+        sys.unraisablehook = hook
+
+
+class Writer(contextlib.ExitStack):
     """Saves in the background, and keeps the two latest. Every host must make the same calls."""
 
     def __init__(self, folder: epath.Path, classes: Sequence[str]) -> None:
+        super().__init__()
         self._folder, self._metadata = folder, {"classes": list(classes)}
         self._checkpointer = ocp.training.Checkpointer(
             folder,
             preservation_policy=ocp.training.preservation_policies.LatestN(2),
             cleanup_tmp_directories=True,
         )
+        self.enter_context(_without_echoes())
+        self.callback(self._finish)
 
     def save(self, step: int, items: Mapping[str, Any]) -> None:
         with self._explaining():
@@ -66,7 +88,7 @@ class Writer(contextlib.AbstractContextManager):
                 custom_metadata=self._metadata,
             )
 
-    def __exit__(self, *_: object) -> None:
+    def _finish(self) -> None:
         with self._explaining():
             self._checkpointer.close()
 

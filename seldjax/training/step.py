@@ -18,7 +18,6 @@ from seldjax.training.recipe import Recipe
 from seldjax.training.state import DIVERGED, TRAINING, Learner, over_replicas
 from seldjax.training.task import Batch, Outcome, Task
 
-
 BETAS, EPSILON = (0.9, 0.999), 1e-8
 
 

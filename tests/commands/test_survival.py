@@ -46,7 +46,7 @@ def test_a_run_killed_six_times_ends_as_one_left_alone(datasets, tmp_path):
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_saves_and_a_live_run_refuses_a_second(number, command, datasets, tmp_path):
     flags = [*tiny_flags("seld", datasets["seld"], {"train.steps": 10**6}), "--workdir", tmp_path]
-    process = start(*flags, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    process = start(*flags)
     try:
         once_training(process)
         assert "in use by another process" in command(*flags, code=2)
@@ -57,15 +57,14 @@ def test_a_signal_saves_and_a_live_run_refuses_a_second(number, command, dataset
 
 
 def test_a_full_disk_leaves_the_last_checkpoint_whole(datasets, tmp_path):
-    def launch(steps, **options):
+    def launch(steps):
         more = {"train.steps": steps, "model.width": 128}
-        return start(*tiny_flags("seld", datasets["seld"], more), "--workdir", tmp_path, **options)
-
-    def allow_only_small_files():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
+        return start(*tiny_flags("seld", datasets["seld"], more), "--workdir", tmp_path)
 
     finish(launch(2))
-    output = finish(launch(4, preexec_fn=allow_only_small_files), 2)
+    process = launch(4)
+    resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (50_000, 50_000))
+    output = finish(process, 2)
     assert "Could not write a checkpoint" in output
     assert "Traceback" not in output
     assert seldjax.load(tmp_path).evaluate()["seld"] > 0

@@ -51,7 +51,6 @@ def test_a_runs_files_go_to_the_bucket_and_come_back(folder, tmp_path):
 
 def test_a_live_lease_is_refused_and_a_dead_one_lapses(folder):
     folder.write(lock.LOCK, b"a process that died")
-    with lock.locked(folder):
-        with pytest.raises(UserError, match="in use"), lock.locked(folder):
-            pass
+    with lock.locked(folder), pytest.raises(UserError, match="in use"), lock.locked(folder):
+        pass
     assert not folder.has(lock.LOCK)

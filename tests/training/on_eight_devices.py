@@ -36,7 +36,7 @@ def test_four_devices_are_the_same_as_one(task, more):
 
 
 def test_a_batch_that_does_not_divide_names_the_nearest():
-    with pytest.raises(UserError, match="over 8 devices. Use 8 or 16"):
+    with pytest.raises(UserError, match=r"over 8 devices\. Use 8 or 16"):
         trainer_of(tiny("seld", more={"train.batch_size": 12}), devices=Devices.of(jax.devices()))
 
 

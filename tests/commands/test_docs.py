@@ -1,0 +1,98 @@
+"""The commands and the code that the docs show, with tiny networks and data."""
+
+import csv
+import re
+import shlex
+import shutil
+
+import pytest
+
+import seldjax
+from seldjax import flags
+from seldjax.decoding.accdoa import to_events
+from seldjax.formats.classes import read_classes
+from seldjax.formats.event_tables import read_events
+from seldjax.formats.seld_labels import read_frames
+from seldjax.tasks import TASKS
+from tests.support import REPOSITORY, tiny_fields
+
+PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def commands(page):
+    for block in blocks(page, "sh"):
+        for line in block.replace("\\\n", " ").splitlines():
+            if found := re.match(r"(?:seldjax|python -m seldjax\S*) (.*)", line):
+                yield shlex.split(found[1], comments=True)
+
+
+def shrunk(words):
+    parsed = flags.parse(words)
+    if not getattr(parsed, "config", None) or parsed.command == "features":
+        return words
+    task = seldjax.get_config(parsed.config).task
+    fields = tiny_fields(task) | {"features.average": 5 if task == "seld" else 2}
+    return [*words, *(f"--config.{name}={value}" for name, value in fields.items())]
+
+
+@pytest.fixture
+def users_folder(datasets, tmp_path, monkeypatch):
+    """Where the pages' datasets are: the challenges' layouts, and a user's own."""
+    monkeypatch.chdir(tmp_path)
+    seld, sed = datasets["seld"], datasets["sed"]
+    (tmp_path / "configs").symlink_to(REPOSITORY / "configs")
+    (tmp_path / "tau").symlink_to(seld)
+    (tmp_path / "desed").symlink_to(sed)
+    classes = read_classes(seld / "classes.txt")
+    park = {
+        f"{path.stem.replace('fold', 'take')}.wav": (
+            next(seld.glob(f"foa_dev/*/{path.stem}.wav")),
+            to_events(read_frames(path), classes, 4.0),
+        )
+        for path in sorted(seld.glob("metadata_dev/*/*.csv"))
+    }
+    strong = read_events(next(sed.glob("metadata/train/*/*.tsv")))
+    garden = {name: (next(sed.rglob(name)), events) for name, events in strong.items()}
+    for folder, recordings, columns in [("park", park, 5), ("garden", garden, 3)]:
+        (tmp_path / folder).mkdir()
+        rows = [["split", "file", *seldjax.Event._fields[:columns]]]
+        for index, (name, (audio, events)) in enumerate(recordings.items()):
+            shutil.copy(audio, tmp_path / folder / name)
+            split = ["val", "test", "train", "train"][index % 4]
+            rows += [[split, name, *event[:columns]] for event in events] or [[split, name]]
+        with (tmp_path / folder / "events.csv").open("w", newline="") as file:
+            csv.writer(file).writerows(rows)
+
+
+@pytest.mark.parametrize("name", ["README.md", "docs/commands.md", "docs/own-data.md"])
+@pytest.mark.usefixtures("users_folder")
+def test_a_walk_through_runs(name, command):
+    outputs = [command(*shrunk(words)) for words in commands(REPOSITORY / name)]
+    assert any(outputs)
+
+
+@pytest.mark.usefixtures("users_folder")
+def test_the_python_page_runs(monkeypatch):
+    get_config = seldjax.get_config
+    monkeypatch.setattr(
+        seldjax, "get_config", lambda name, _: get_config(name, tiny_fields("seld"))
+    )
+    names = {}
+    exec("".join(blocks(REPOSITORY / "docs/python.md", "python")), names)
+    assert names["events"] == []
+    assert "no swaps" in str(names["ablation"].table())
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_command_is_valid_and_every_link_leads_somewhere(page, monkeypatch):
+    monkeypatch.chdir(REPOSITORY)
+    for parsed in map(flags.parse, commands(page)):
+        if getattr(parsed, "config", None):
+            config = seldjax.get_config(parsed.config, parsed.overrides)
+            TASKS[config.task].check(config)
+    links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+    assert [link for link in links if not (page.parent / link).exists()] == []
