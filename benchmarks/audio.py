@@ -84,7 +84,10 @@ def sed_augment(options: Options) -> Row:
     spec, settings = spec_of("sed", "mono"), build(ClipAugmentation, get_config("sed").augment)
     clips = noise(spec, 10 * WEAK_CLIPS)["mono"].reshape(WEAK_CLIPS, -1) / np.float32(32768)
     change = functools.partial(
-        augment_waveforms, settings=settings, most_semitones=settings.semitones
+        augment_waveforms,
+        settings=settings,
+        backend=default_backend(),
+        most_semitones=settings.semitones,
     )
     jitted, key, resident = default_backend().jit(change), jax.random.key(0), jax.device_put(clips)
     ours = Side.warmed(lambda: repeating(lambda: jitted(key, resident), jax.block_until_ready))

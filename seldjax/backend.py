@@ -33,11 +33,12 @@ class Backend:
         "plain"  # or "hoisted" weight gradients, or a GPU "kernel", perhaps "interpreted"
     )
     swap_by_gather: bool = False  # index with the channel swap's matrices instead of multiplying
+    wide: bool = True  # augment all waveforms at once, rather than in loops that stay in cache
     barriers: bool = False  # against fusions that a CPU runs slowly
     stack_replicas: bool = True  # under vmap, rather than in turn
     stacked_predictors: int = 8  # networks that predict under one vmap
     steps_ahead: int = 32  # how far the host may run ahead of the device
-    chunk_seconds: float = 60.0  # of audio in one call of the feature extractor
+    chunk_seconds: float = 10.0  # of audio in one call of the feature extractor
     predict_seconds: float = 1500.0  # of audio in one batch of prediction
     compiler_options: tuple[tuple[str, Any], ...] = ()
 
@@ -56,11 +57,12 @@ BACKENDS = {
         depthwise="banded",
         recurrence="hoisted",
         swap_by_gather=True,
+        wide=False,
         barriers=True,
         stack_replicas=False,
         stacked_predictors=1,
         steps_ahead=2,
-        chunk_seconds=2.5,
+        chunk_seconds=2.0,
         predict_seconds=48.0,
         compiler_options=(
             # Leaves convolutions to Eigen, which is up to three times faster at them.

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from seldjax.augment.mixing import mixup
 from seldjax.augment.spectrogram import add_noise, gains, roll_frames, shift_bins, stripes
 from seldjax.augment.waveform import stretch_and_shift
+from seldjax.backend import Backend
 from seldjax.features.extract import compute
 from seldjax.features.scaler import Scaler
 from seldjax.features.spec import FeatureSpec
@@ -36,13 +37,19 @@ class ClipAugmentation:
 
 
 def augment_waveforms(
-    key: jax.Array, audio: jax.Array, settings: ClipAugmentation, *, most_semitones: float
+    key: jax.Array,
+    audio: jax.Array,
+    settings: ClipAugmentation,
+    backend: Backend,
+    *,
+    most_semitones: float,
 ) -> jax.Array:
     """The paper's time stretch, pitch shift and circular time shift of (batch, samples)."""
     rate, pitch, shift = jax.random.uniform(key, (3, len(audio)))
     rate = settings.slowest + rate * (settings.fastest - settings.slowest)
-    change = functools.partial(stretch_and_shift, most_semitones=most_semitones)
-    audio = jax.vmap(change)(audio, rate, (2 * pitch - 1) * settings.semitones)
+    change = functools.partial(stretch_and_shift, backend=backend, most_semitones=most_semitones)
+    rows = (audio, rate, (2 * pitch - 1) * settings.semitones)
+    audio = jax.vmap(change)(*rows) if backend.wide else jax.lax.map(lambda row: change(*row), rows)
     samples = (2 * shift - 1) * settings.time_shift * audio.shape[1]
     return roll_frames(audio, samples.astype(jnp.int32))
 

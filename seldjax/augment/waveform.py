@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from seldjax.backend import Backend
 from seldjax.features.spectral import hann, power_of, stft
 
 FFT_SIZE, HOP = 2048, 512  # as librosa's
@@ -16,22 +17,31 @@ TAPS = range(-2, 4)
 FRACTION = 2048  # resampling positions are counted in whole parts of this, to stay exact
 
 
-def _vocode(audio: jax.Array, rate: jax.Array, frames: int) -> jax.Array:
+def _running_product(x: jax.Array, backend: Backend) -> jax.Array:
+    if backend.wide:
+        return lax.associative_scan(jnp.multiply, x)
+    return lax.scan(lambda product, row: (product * row,) * 2, jnp.ones_like(x[0]), x)[1]
+
+
+def _vocode(audio: jax.Array, rate: jax.Array, frames: int, backend: Backend) -> jax.Array:
     """The first `frames` STFT frames of `audio` played `rate` times as fast at the same pitch."""
-    spectrum = stft(jnp.pad(audio, FFT_SIZE // 2), hann(FFT_SIZE), HOP)
-    spectrum = jnp.pad(spectrum, [(0, 1), (0, 0)])  # silence, from the end on
-    magnitude = jnp.sqrt(power_of(spectrum))
-    phase = jnp.where(magnitude > 0, spectrum * (1 / magnitude), 1)
+    padded = jnp.pad(audio, (FFT_SIZE // 2, FFT_SIZE + HOP))  # so that the last frame is silent
+    spectrum = stft(padded, hann(FFT_SIZE), HOP)
+    magnitude = backend.stored(jnp.sqrt(power_of(spectrum)))
+    # Phases are unit numbers that multiply, so no angle is ever taken or unwrapped.
+    inverse, heard = 1 / magnitude, magnitude > 0
+    real, imaginary = spectrum.real * inverse, spectrum.imag * inverse
+    phase = backend.stored(lax.complex(jnp.where(heard, real, 1), jnp.where(heard, imaginary, 0)))
     position = jnp.arange(frames) * rate
     lower, share = position.astype(jnp.int32), (position % 1)[:, None]
 
     def at(x: jax.Array, offset: int) -> jax.Array:
         return jnp.take(x, lower + offset, axis=0, mode="clip")
 
-    # Phases are unit numbers that multiply, so no angle is ever taken or unwrapped.
-    turns = jnp.concatenate([phase[:1], (at(phase, 1) * at(phase, 0).conj())[:-1]])
+    turns = at(phase, 1) * at(phase, 0).conj()
     level = (1 - share) * at(magnitude, 0) + share * at(magnitude, 1)
-    return level * lax.associative_scan(jnp.multiply, turns)
+    phases = _running_product(turns, backend) * turns.conj() * phase[0]  # each before its own turn
+    return lax.complex(level * phases.real, level * phases.imag)
 
 
 def _oversampled_istft(spectrum: jax.Array) -> jax.Array:
@@ -55,7 +65,12 @@ def _interpolate(audio: jax.Array, start: int, step: jax.Array, count: int) -> j
 
 
 def stretch_and_shift(
-    audio: jax.Array, rate: jax.Array, semitones: jax.Array, *, most_semitones: float
+    audio: jax.Array,
+    rate: jax.Array,
+    semitones: jax.Array,
+    backend: Backend,
+    *,
+    most_semitones: float,
 ) -> jax.Array:
     """`audio` played `rate` times as fast and `semitones` higher, then cut or padded.
 
@@ -65,7 +80,7 @@ def stretch_and_shift(
     step = jnp.round(2 ** (semitones / 12) * OVERSAMPLING * FRACTION).astype(jnp.int32)
     pitch = step / (OVERSAMPLING * FRACTION)
     frames = math.ceil((len(audio) * 2 ** (most_semitones / 12) + FFT_SIZE) / HOP)
-    spectrum = _vocode(audio, rate / pitch, frames)
+    spectrum = _vocode(audio, rate / pitch, frames, backend)
     below_nyquist = jnp.arange(FFT_SIZE // 2 + 1) * pitch <= FFT_SIZE // 2
-    stretched = _oversampled_istft(spectrum * below_nyquist)
-    return _interpolate(stretched, FFT_SIZE // 2 * OVERSAMPLING, step, len(audio))
+    stretched = _oversampled_istft(backend.stored(jnp.where(below_nyquist, spectrum, 0)))
+    return _interpolate(backend.stored(stretched), FFT_SIZE // 2 * OVERSAMPLING, step, len(audio))

@@ -113,6 +113,7 @@ def check_fields(config: ConfigDict, more: Mapping[str, Rule]) -> None:
     """Checks each field by itself, and each swept value as the field that it stands for."""
     fields, defaults, rules = flatten(config), flatten(get_config(config.task)), RULES | dict(more)
     for field, value in fields.items():
+        require(field in defaults, f"The {config.task} config has no field {field}. Remove it.")
         section, _, name = field.rpartition(".")
         rule = rules.get(field) or rules.get(section)
         if value is None:

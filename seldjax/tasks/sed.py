@@ -94,7 +94,9 @@ class SedTask(SedScoring):
         for (name, rows), stream_key in zip(streams.items(), keys, strict=True):
             if "audio" in rows:
                 audio, most = rows["audio"] / FULL_SCALE, self.largest("semitones")
-                audio = clips.augment_waveforms(audio_key, audio, settings, most_semitones=most)
+                audio = clips.augment_waveforms(
+                    audio_key, audio, settings, self.backend, most_semitones=most
+                )
                 features = clips.features_of(audio, self.features)
             else:
                 features = rows["features"].astype(jnp.float32)

@@ -51,18 +51,18 @@ def _first_line(error: BaseException) -> str:
 @contextlib.contextmanager
 def _without_echoes() -> Iterator[None]:
     """A failed save is raised once. Each of Orbax's threads would also print its traceback."""
-    logger, hook = logging.getLogger("absl"), sys.unraisablehook
+    logger, hook = logging.getLogger("absl"), sys.excepthook
 
     def is_no_error(record: logging.LogRecord) -> bool:
         return record.levelno < logging.ERROR
 
     logger.addFilter(is_no_error)
-    sys.unraisablehook = lambda e: None if "loop is closed" in str(e.exc_value) else hook(e)
+    sys.excepthook = lambda *error: None if "loop is closed" in str(error[1]) else hook(*error)
     try:
         yield
     finally:
         logger.removeFilter(is_no_error)
-        sys.unraisablehook = hook
+        sys.excepthook = hook
 
 
 class Writer(contextlib.ExitStack):

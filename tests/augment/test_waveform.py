@@ -7,13 +7,14 @@ import pytest
 
 from seldjax.augment.clips import ClipAugmentation, augment_waveforms, features_of
 from seldjax.augment.waveform import stretch_and_shift
+from seldjax.backend import Backend, default_backend
 from seldjax.formats.audio import Samples
 from seldjax.tools import compute_features
 from tests.support import paper_features
 
 RATE = 22_050
 TIME = np.arange(2 * RATE) / RATE
-_change = jax.jit(functools.partial(stretch_and_shift, most_semitones=2))
+_change = jax.jit(functools.partial(stretch_and_shift, backend=default_backend(), most_semitones=2))
 
 
 def change(audio, rate=1.0, semitones=0.0):
@@ -56,7 +57,7 @@ def test_the_time_shift_is_circular_and_within_its_share():
     click = np.zeros((16, len(TIME)), np.float32)
     click[:, 4000] = 1
     settings = ClipAugmentation(time_shift=0.2)
-    moved = jax.jit(lambda k: augment_waveforms(k, click, settings, most_semitones=0))(
+    moved = jax.jit(lambda k: augment_waveforms(k, click, settings, Backend(), most_semitones=0))(
         jax.random.key(0)
     )
     shifts = (np.argmax(moved, axis=1) - 4000 + RATE) % len(TIME) - RATE

@@ -5,7 +5,7 @@ import pytest
 from benchmarks.systems import System
 from seldjax.augment.swap import swaps_of
 from seldjax.augment.waveform import stretch_and_shift
-from seldjax.backend import BACKENDS
+from seldjax.backend import BACKENDS, Backend
 from seldjax.configs import get_config
 
 torch = pytest.importorskip("torch")
@@ -106,7 +106,7 @@ def test_every_channel_swap_matches_ours():
 def test_pitch_shift_and_roll_match_ours():
     audio = np.random.default_rng(0).standard_normal(8000, np.float32)
     semitones = 12 * np.log2(1.0625)  # a ratio that ours does not round
-    change = jax.jit(lambda x, r, s: stretch_and_shift(x, r, s, most_semitones=2.0))
+    change = jax.jit(lambda x, r, s: stretch_and_shift(x, r, s, Backend(), most_semitones=2.0))
     ours = np.roll(change(audio, 0.9, semitones), 1000)
     settings = torch.tensor([0.9, semitones, 0.125], dtype=torch.float32)[:, None, None]
     theirs = batches.Clips(tiny("sed")).changed(torch.tensor(audio)[None], *settings)

@@ -40,7 +40,7 @@ def test_the_17_maps_are_the_official_extractors(shared_data):
     assert_close(ours, np.load(folder / "official-2021.npy"), BOTH)
 
 
-@pytest.mark.parametrize("samples", [1200, 59_999, 60_000, 61_024, 150_001])
+@pytest.mark.parametrize("samples", [1200, 47_999, 48_000, 49_024, 150_001])
 def test_seld_features_of_any_length_match_librosa(samples):
     audio = {"foa": noise(samples), "mic": noise(samples, seed=1)}
     ours = features(BOTH, **audio)

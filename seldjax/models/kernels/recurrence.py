@@ -74,13 +74,14 @@ def _forward(inputs, kernel, bias, states_of, cotangents_of):  # type: ignore[no
 def _backward(states_of, cotangents_of, saved, d_states):  # type: ignore[no-untyped-def]
     inputs, kernel, bias, states = saved
     previous = jnp.concatenate([jnp.zeros_like(states[:1]), states[:-1]])
-    hidden, back_to_weights = jax.vjp(lambda k, b: _project(previous, k) + b, kernel, bias)
+    hidden = _project(previous, kernel) + bias
     _, back_through_gate = jax.vjp(
         lambda x, h, state: gate(_thirds(x), _thirds(h), state), inputs, hidden, previous
     )
     _, slopes, direct = back_through_gate(jnp.ones_like(states))  # the gate is elementwise
     d_inputs, d_hidden, _ = back_through_gate(cotangents_of(d_states, direct, slopes, kernel))
-    return d_inputs, *back_to_weights(d_hidden)
+    operands = (x.astype(kernel.dtype) for x in (previous, d_hidden))
+    return d_inputs, jnp.einsum("tdbi,tdbo->dio", *operands), d_hidden.sum(axis=(0, 2))[:, None]
 
 
 _hoisted.defvjp(_forward, _backward)
