@@ -36,10 +36,10 @@ class Backend:
     wide: bool = True  # augment all waveforms at once, rather than in loops that stay in cache
     barriers: bool = False  # against fusions that a CPU runs slowly
     stack_replicas: bool = True  # under vmap, rather than in turn
-    stacked_predictors: int = 8  # networks that predict under one vmap
+    stacked_predictors: int = 4  # networks that predict under one vmap
     steps_ahead: int = 32  # how far the host may run ahead of the device
     chunk_seconds: float = 10.0  # of audio in one call of the feature extractor
-    predict_seconds: float = 1500.0  # of audio in one batch of prediction
+    predict_seconds: float = 600.0  # of audio in one batch of prediction
     compiler_options: tuple[tuple[str, Any], ...] = ()
 
     def stored(self, arrays: Tree) -> Tree:
@@ -88,7 +88,7 @@ BACKENDS = {
 
 def default_backend() -> Backend:
     """That of JAX's default device. Also turns on the user's compilation cache, if none is set."""
-    if not jax.config.jax_compilation_cache_dir:
+    if not jax.config.values["jax_compilation_cache_dir"]:
         jax.config.update("jax_compilation_cache_dir", str(user_cache_path("seldjax") / "compiled"))
     if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)

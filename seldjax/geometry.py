@@ -32,7 +32,7 @@ def to_polar(vectors: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     return np.degrees(np.arctan2(y, x)), np.degrees(np.arctan2(z, np.hypot(x, y)))
 
 
-def angle_between(a: ArrayLike, b: ArrayLike) -> np.ndarray:
+def angle_between(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Degrees between (..., 3) vectors of any length."""
     return np.degrees(np.arctan2(np.linalg.norm(np.cross(a, b), axis=-1), np.vecdot(a, b)))
 

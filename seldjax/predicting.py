@@ -12,6 +12,7 @@ from seldjax.data.threads import in_threads
 from seldjax.errors import UserError
 from seldjax.events import Event
 from seldjax.formats import event_tables
+from seldjax.formats.ambisonics import Convention
 from seldjax.formats.files import replacing
 from seldjax.formats.frame_scores import write_scores
 from seldjax.formats.inputs import Input, find_inputs, raise_failures
@@ -41,7 +42,7 @@ def predict_files(
     output: str | os.PathLike,
     *,
     mic: str | os.PathLike | None = None,
-    ambisonics: str | None = None,
+    ambisonics: Convention | None = None,
     **extras: bool,
 ) -> dict[str, list[Event]]:
     """Writes the events of each file, and returns them by file name. See `Extras`.
@@ -54,7 +55,9 @@ def predict_files(
     )
     run.check_mic(given=mic is not None)
     taken = ["events"] if options.table else []
-    inputs = find_inputs(Path(input), mic and Path(mic), run.record.layouts, taken=taken)
+    inputs = find_inputs(
+        Path(input), None if mic is None else Path(mic), run.record.layouts, taken=taken
+    )
     _refuse_to_replace_labels(run, inputs, output)
     events: dict[str, list[Event]] = {}
     failures: list[UserError] = []
@@ -90,7 +93,7 @@ def _refuse_to_replace_labels(run: Run, inputs: Sequence[Input], output: Path) -
 
 
 def _extract(
-    run: Run, inputs: Sequence[Input], scratch: Path, ambisonics: str | None, failures: list
+    run: Run, inputs: Sequence[Input], scratch: Path, ambisonics: Convention | None, failures: list
 ) -> Iterator[list[tuple[Input, Extracted]]]:
     def attempt(index: int) -> Extracted | UserError:
         try:

@@ -22,6 +22,7 @@ from seldjax.decoding.class_weights import combine
 from seldjax.evaluation import Scores, decode_all, report_on
 from seldjax.events import Event
 from seldjax.features.extract import Audio, extract_blocks
+from seldjax.formats.ambisonics import Convention
 from seldjax.formats.audio import Samples, info
 from seldjax.members import Members, best_replica, load_members, outputs_of
 from seldjax.metrics.seld import METRICS as SELD_METRICS
@@ -82,7 +83,7 @@ class Run:
         return self.folder.read_json(METRICS) if self.folder.has(METRICS) else {}
 
     def config_for(
-        self, data: str | os.PathLike | None, ambisonics: str | None = None
+        self, data: str | os.PathLike | None, ambisonics: Convention | None = None
     ) -> ConfigDict:
         """The config that reads the run's own dataset, or `data`, as the run's network needs it."""
         changes: dict[str, Any] = (
@@ -102,7 +103,7 @@ class Run:
         split: str = "test",
         metric: str | None = None,
         *,
-        ambisonics: str | None = None,
+        ambisonics: Convention | None = None,
         intervals: bool = False,
     ) -> Scores:
         """Scores a split ("train", "val", "test" or "all") of the run's dataset, or of `data`."""
@@ -137,7 +138,7 @@ class Run:
         sample_rate: int | None = None,
         mic: Source | None = None,
         *,
-        ambisonics: str | None = None,
+        ambisonics: Convention | None = None,
     ) -> Prediction:
         """The events in a file, or in a (samples, channels) array at `sample_rate`.
 
@@ -165,7 +166,7 @@ class Run:
             kind = self.record.layouts[0]
             require(not given, f"{self.folder} hears one {kind} recording. Leave --mic out.")
 
-    def extract(self, audio: Audio, scratch: Path, ambisonics: str | None) -> Extracted:
+    def extract(self, audio: Audio, scratch: Path, ambisonics: Convention | None) -> Extracted:
         task = self.task
         write_frames(
             scratch, extract_blocks(audio, task.features, task.backend, ambisonics=ambisonics)

@@ -17,6 +17,7 @@ from seldjax.experiment import resolve
 from seldjax.features.extract import Audio, extract_blocks
 from seldjax.features.spec import FeatureSpec
 from seldjax.features.spectral import apply_floor
+from seldjax.formats.ambisonics import Convention
 from seldjax.formats.files import replacing
 from seldjax.formats.inputs import Input, find_inputs, raise_failures
 from seldjax.runs.console import progress, say
@@ -39,7 +40,9 @@ def _feature_spec(config: ConfigDict, *, mic: bool) -> FeatureSpec:
     return build(FeatureSpec, config.features, layouts=("foa", "mic") if mic else (wanted,))
 
 
-def compute_features(audio: Audio, spec: FeatureSpec, ambisonics: str | None = None) -> np.ndarray:
+def compute_features(
+    audio: Audio, spec: FeatureSpec, ambisonics: Convention | None = None
+) -> np.ndarray:
     """Unscaled float32 (frames, mels, maps), floored over the whole recording."""
     blocks = extract_blocks(audio, spec, default_backend(), ambisonics=ambisonics, dtype=np.float32)
     parts = [block[:, : spec.mels] for block in blocks]
@@ -54,11 +57,11 @@ def write_features(
     output: Place,
     *,
     mic: Place | None = None,
-    ambisonics: str | None = None,
+    ambisonics: Convention | None = None,
 ) -> None:
     """Writes `<stem>.npy` for a file, or for each in a folder."""
     spec = _feature_spec(config, mic=mic is not None)
-    inputs = find_inputs(Path(input), mic and Path(mic), spec.layouts)
+    inputs = find_inputs(Path(input), None if mic is None else Path(mic), spec.layouts)
 
     def write(item: Input) -> UserError | None:
         try:

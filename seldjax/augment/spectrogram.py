@@ -62,7 +62,7 @@ def roll_frames(x: jax.Array, shift: jax.Array) -> jax.Array:
     return jax.vmap(lambda row, i: jnp.take(row, i, axis=0, mode="clip"))(x, source)
 
 
-def add_noise(key: jax.Array, mel: jax.Array, *, snr: ArrayLike) -> jax.Array:
+def add_noise(key: jax.Array, mel: jax.Array, *, snr: jax.Array | float) -> jax.Array:
     """Gaussian noise on linear mels, `snr` decibels under each band's RMS over time."""
     rms = jnp.sqrt(jnp.mean(mel**2, axis=1, keepdims=True))
     return abs(mel + noise.normal(key, mel.shape) * rms * 10 ** (-snr / 20))

@@ -48,20 +48,21 @@ class Swaps:
         if backend.swap_by_gather:
             return self._gather(features, which)
         features = features.astype(jnp.float32)
-        return sum(
+        products = [
             jnp.einsum(
                 "btfi,boi->btfo", x[:, :, : self.mels], jnp.asarray(m)[which], precision="highest"
             )
             for x, m in [(features, self.straight), (features[:, :, ::-1], self.flipped)]
             if m.any()
-        )
+        ]
+        return functools.reduce(jnp.add, products)
 
     def _gather(self, features: jax.Array, which: jax.Array) -> jax.Array:
         """The matrices have one entry in a row, so each output is one input, perhaps negated."""
         batch, frames, bins, maps = features.shape
         both = self.straight + self.flipped
         row = np.arange(self.mels)[:, None]
-        source = np.where(self.flipped.any(axis=2)[:, None], bins - 1 - row, row) * maps
+        source = np.where(self.flipped.sum(axis=2)[:, None], bins - 1 - row, row) * maps
         source = (source + abs(both).argmax(axis=2)[:, None]).reshape(len(self), -1)
         picked = jnp.take_along_axis(
             features.reshape(batch, frames, -1),
@@ -93,6 +94,8 @@ def swaps_of(spec: FeatureSpec) -> Swaps:
     """The 16 swaps of FOA alone, or the 8 that MIC allows."""
     directions = symmetries(mic="mic" in spec.layouts)
     builders = [{"foa": _foa_maps, "mic": _mic_maps}[layout] for layout in spec.layouts]
-    maps = np.float32([block_diag(*(build(s) for build in builders)) for s in directions])
-    flipped = np.float32((maps < 0) & spec.maps_of("gcc")[:, None])
-    return Swaps(np.float32(directions), maps + flipped, flipped, spec.mels)
+    maps = np.asarray(
+        [block_diag(*(build(s) for build in builders)) for s in directions], np.float32
+    )
+    flipped = np.asarray((maps < 0) & spec.maps_of("gcc")[:, None], np.float32)
+    return Swaps(np.asarray(directions, np.float32), maps + flipped, flipped, spec.mels)

@@ -1,5 +1,6 @@
 """Time stretch and pitch shift of one mono clip, whose length stays the same."""
 
+import functools
 import math
 
 import chex
@@ -48,7 +49,8 @@ def _oversampled_istft(spectrum: jax.Array) -> jax.Array:
     size, overlap = FFT_SIZE * OVERSAMPLING, FFT_SIZE // HOP
     window = hann(size)
     frames = (jnp.fft.irfft(spectrum, size) * window).reshape(len(spectrum), overlap, -1)
-    added = sum(jnp.pad(frames[:, i], [(i, overlap - 1 - i), (0, 0)]) for i in range(overlap))
+    shifted = (jnp.pad(frames[:, i], [(i, overlap - 1 - i), (0, 0)]) for i in range(overlap))
+    added = functools.reduce(jnp.add, shifted)
     return added.ravel() * (OVERSAMPLING * size / overlap / np.sum(window**2))
 
 
@@ -57,11 +59,12 @@ def _interpolate(audio: jax.Array, start: int, step: jax.Array, count: int) -> j
     high, low = jnp.divmod(jnp.arange(count), FRACTION)
     whole, part = jnp.divmod(low * step, FRACTION)
     index, fraction = start + high * step + whole, part / FRACTION
-    return sum(
+    taps = (
         jnp.take(audio, index + tap, mode="clip")
         * math.prod((fraction - other) * (1 / (tap - other)) for other in TAPS if other != tap)
         for tap in TAPS
     )
+    return functools.reduce(jnp.add, taps)
 
 
 def stretch_and_shift(

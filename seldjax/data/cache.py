@@ -17,6 +17,7 @@ from seldjax.data.identity import content_id, digest
 from seldjax.data.threads import in_threads
 from seldjax.features.extract import extract_blocks
 from seldjax.features.spec import FeatureSpec
+from seldjax.formats.ambisonics import Convention
 from seldjax.formats.audio import read_blocks
 from seldjax.formats.files import replacing
 
@@ -41,7 +42,7 @@ class Cache:
     folder: Path
     spec: FeatureSpec
     backend: Backend
-    ambisonics: str | None = None
+    ambisonics: Convention | None = None
     _ids: dict[Recording, tuple[str, ...]] = dataclasses.field(default_factory=dict)
 
     def ids(self, recordings: Sequence[Recording]) -> list[tuple[str, ...]]:

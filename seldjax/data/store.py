@@ -23,7 +23,7 @@ class Column:
     def of_files(cls, paths: Sequence[Path], fill: np.ndarray, rate: int) -> "Column":
         return cls(lambda i, start, stop: read_frames(paths[i], fill, start, stop), fill, rate)
 
-    def cut(self, recordings: Sequence[int], starts: Sequence[int], span: int) -> np.ndarray:
+    def cut(self, recordings: np.ndarray, starts: np.ndarray, span: int) -> np.ndarray:
         """(rows, span x rate, ...)."""
         rows = np.empty((len(starts), span * self.rate, *self.fill.shape), self.fill.dtype)
         for row, recording, start in zip(rows, recordings, starts, strict=True):

@@ -8,12 +8,12 @@ import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
-from numpy.typing import DTypeLike
 
 from seldjax.backend import Backend
 from seldjax.features.spatial import gcc_phat, intensity_vectors
 from seldjax.features.spec import FeatureSpec
 from seldjax.features.spectral import log_mel, stft, window_of
+from seldjax.formats.ambisonics import Convention
 from seldjax.formats.audio import Samples, check_same_length, read_blocks
 
 SPATIAL = {"foa": intensity_vectors, "mic": gcc_phat}
@@ -34,7 +34,7 @@ def compute(audio: Mapping[str, jax.Array], spec: FeatureSpec) -> jax.Array:
 
 
 @functools.cache
-def _compiled(spec: FeatureSpec, backend: Backend, dtype: DTypeLike) -> Callable:
+def _compiled(spec: FeatureSpec, backend: Backend, dtype: type) -> Callable:
     return backend.jit(lambda audio: compute(audio, spec).astype(dtype))
 
 
@@ -44,7 +44,8 @@ def _chunks(
     """Overlapping, padded stretches for `frames` frames each, and how many of those are real."""
     margin, advance = spec.fft_size // 2, frames * spec.frame_samples
     size = advance - spec.hop + spec.fft_size
-    held, waiting, started = [], 0, False
+    held: list[np.ndarray] = []
+    waiting, started = 0, False
 
     def join() -> np.ndarray:
         audio = held[0] if len(held) == 1 else np.concatenate(held)
@@ -74,8 +75,8 @@ def extract_blocks(
     spec: FeatureSpec,
     backend: Backend,
     *,
-    ambisonics: str | None = None,
-    dtype: DTypeLike = np.float16,
+    ambisonics: Convention | None = None,
+    dtype: type = np.float16,
 ) -> Iterator[np.ndarray]:
     """A recording's (frames, stored bins, maps), a block at a time, before the 80 dB floor."""
     if len(spec.layouts) > 1:

@@ -15,7 +15,10 @@ class Scaler(NamedTuple):
         """From the mean and the mean square. A bin that never varies is only centred."""
         variance = square - mean**2
         varies = variance > 1e-5 * square + 1e-12
-        return cls(np.float32(mean), np.float32(np.sqrt(np.where(varies, variance, 1))))
+        return cls(
+            np.asarray(mean, np.float32),
+            np.asarray(np.sqrt(np.where(varies, variance, 1)), np.float32),
+        )
 
     def __call__(self, features: jax.Array) -> jax.Array:
         return (features - self.mean) * (1 / self.deviation)

@@ -27,7 +27,9 @@ def _inverse_transform(fft_size: int, reach: int) -> tuple[np.ndarray, np.ndarra
     """The inverse real FFT's cosines and sines, (FFT bins, lags 0 to `reach`)."""
     angles = 2 * np.pi * np.outer(np.arange(fft_size // 2 + 1), np.arange(reach + 1)) / fft_size
     weights = np.r_[1, np.full(fft_size // 2 - 1, 2), 1][:, None] / fft_size
-    return np.float32(weights * np.cos(angles)), np.float32(weights * np.sin(angles))
+    return np.asarray(weights * np.cos(angles), np.float32), np.asarray(
+        weights * np.sin(angles), np.float32
+    )
 
 
 def gcc_phat(spectrum: jax.Array, spec: FeatureSpec) -> jax.Array:

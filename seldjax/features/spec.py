@@ -11,8 +11,11 @@ network sees, so that a channel swap can reverse them exactly. The other maps ha
 """
 
 import dataclasses
+from typing import Literal
 
 import numpy as np
+
+from seldjax.formats.audio import Layout
 
 SILENCE_DB = -100.0
 KINDS = {
@@ -24,13 +27,13 @@ KINDS = {
 
 @dataclasses.dataclass(frozen=True)
 class FeatureSpec:
-    layouts: tuple[str, ...]
+    layouts: tuple[Layout, ...]
     sample_rate: int
     fft_size: int
     window: str  # "hann" (periodic) or "hamming" (symmetric)
     window_length: int
     hop: int
-    padding: str  # of a recording's ends, as NumPy names it: "constant" or "reflect"
+    padding: Literal["constant", "reflect"]  # of a recording's ends
     mels: int
     power: int  # the mel bank weighs the magnitude (1) or the power (2)
     equal_area: bool  # mel bands have equal area, or else equal height

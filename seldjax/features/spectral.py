@@ -1,7 +1,7 @@
 """The short-time Fourier transform and the log-mel spectrogram. Time is the last axis of audio."""
 
 import functools
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import chex
 import jax
@@ -35,7 +35,7 @@ def mel_bank(spec: FeatureSpec) -> np.ndarray:
     """(FFT bins, mels)."""
     from librosa.filters import mel
 
-    norm = "slaney" if spec.equal_area else None
+    norm: Any = "slaney" if spec.equal_area else None
     return mel(sr=spec.sample_rate, n_fft=spec.fft_size, n_mels=spec.mels, norm=norm).T
 
 

@@ -148,10 +148,11 @@ class ResidualBlock(nnx.Module):
         self.pool, self.average = pool, average
 
     def __call__(self, x: jax.Array, mode: Mode) -> jax.Array:
-        y = sum(
+        branches = (
             second(jax.nn.relu(first(x, mode)), mode)
             for first, second in zip(self.first, self.second, strict=True)
         )
+        y = functools.reduce(jnp.add, branches)
         if self.excite is not None:
             y = self.excite(y, mode)
         y = jax.nn.relu(y + (x if self.shortcut is None else self.shortcut(x, mode)))

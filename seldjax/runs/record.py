@@ -23,7 +23,10 @@ class DataRecord:
 
     @classmethod
     def from_plain(cls, plain: Mapping[str, Any]) -> "DataRecord":
-        return cls(**{k: tuple(v) if isinstance(v, list) else v for k, v in plain.items()})
+        fields: dict[str, Any] = {
+            k: tuple(v) if isinstance(v, list) else v for k, v in plain.items()
+        }
+        return cls(**fields)
 
     def inheriting(self, others: Iterable["DataRecord"]) -> "DataRecord":
         trained, tuned = set(self.trained_on), set(self.tuned_on)
@@ -68,7 +71,7 @@ class DataRecord:
 def fingerprint(recording: Recording, ids: Sequence[str]) -> str:
     table = recording.frames if recording.spans is None else recording.spans
     columns = () if table is None else dataclasses.astuple(table)
-    return digest(tuple(ids), recording.tags, np.float32(columns).tobytes())
+    return digest(tuple(ids), recording.tags, np.asarray(columns, np.float32).tobytes())
 
 
 def _some(names: Sequence[str]) -> str:

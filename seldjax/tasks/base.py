@@ -154,8 +154,8 @@ class AudioTask(Task, abc.ABC):
 
         def of_window(row: int) -> np.ndarray:
             frames = min(store.span, store.lengths[recordings[row]])
-            x = column.cut([recordings[row]], [starts[row]], frames)[0].astype(np.float32)
+            x = column.cut(recordings[[row]], starts[[row]], frames)[0].astype(np.float32)
             x[:, :mels] = apply_floor(x[:, :mels], self.features)
-            return np.float64([x.mean(axis=0), (x * x).mean(axis=0)])
+            return np.asarray([x.mean(axis=0), (x * x).mean(axis=0)], np.float64)
 
-        return sum(in_threads(of_window, chosen.tolist())) / len(chosen)  # type: ignore[return-value]
+        return np.mean([*in_threads(of_window, chosen.tolist())], axis=0)

@@ -170,6 +170,6 @@ class SeldTask(AudioTask):
         vectors = outputs[..., :3]
         sources = self._labels([recording]).read(0, 0, outputs.shape[1])[..., :3]
         closeness = np.vecdot(vectors.mean(axis=0)[:, :, None], sources[:, None])
-        nearest = np.where(sources.any(axis=-1)[:, None], closeness, -np.inf).argmax(axis=2)
+        nearest = np.where(abs(sources).sum(axis=-1)[:, None], closeness, -np.inf).argmax(axis=2)
         errors = vectors - np.take_along_axis(sources, nearest[..., None], axis=1)
         return errors.swapaxes(-1, -2).reshape(len(outputs), -1, len(self.classes))

@@ -78,7 +78,7 @@ def stitch(batches: Iterable[Windows], lengths: np.ndarray) -> list[np.ndarray]:
         outputs /= len(batch.outputs)
         models, _, window, *shape = outputs.shape
         totals = totals or [np.zeros((models, length, *shape), np.float32) for length in lengths]
-        taper = np.float32(np.minimum(np.r_[1 : window + 1], np.r_[window:0:-1]))[
+        taper = np.asarray(np.minimum(np.r_[1 : window + 1], np.r_[window:0:-1]), np.float32)[
             :, None, None, None
         ]
         for row, (recording, start) in enumerate(zip(batch.recordings, batch.starts, strict=True)):

@@ -91,8 +91,8 @@ def fit(
             if done:
                 break
             if log_point or devices.hosts == 1:  # hosts can only confer at steps fixed beforehand
-                due = time.monotonic() - saved_at >= recipe.checkpoint_seconds
-                signal, due = devices.agree(min(signals, default=0), due)
+                late = time.monotonic() - saved_at >= recipe.checkpoint_seconds
+                signal, due = devices.agree(min(signals, default=0), late)
                 if signal or due:
                     save()
                     saved_at = time.monotonic()

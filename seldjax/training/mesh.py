@@ -93,7 +93,7 @@ class Devices:
         """The largest of each value over the hosts, all of which must call this."""
         if self.hosts == 1:
             return list(values)
-        return multihost_utils.process_allgather(np.int32(values)).max(axis=0).tolist()
+        return multihost_utils.process_allgather(np.asarray(values, np.int32)).max(axis=0).tolist()
 
     def check_batch(self, batch_size: int) -> None:
         if spare := batch_size % self.data_axis:

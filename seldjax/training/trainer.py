@@ -1,7 +1,7 @@
 """The replicas on the devices, and the compiled programs that move them on."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -40,10 +40,7 @@ class Trainer:
         for size in (size for size in range(most, 0, -1) if replicas % size == 0):
             self.devices = devices.spread(size)
             self._place(in_groups(state, size))
-            memory = self.compiled.memory_analysis() if size > 1 and devices.memory else None
-            if not memory or (
-                memory.temp_size_in_bytes + memory.argument_size_in_bytes < 0.8 * devices.memory
-            ):
+            if size == 1 or self._fits():
                 break
         replicated = self.devices.sharding()
         self._nominate = jax.jit(
@@ -70,10 +67,14 @@ class Trainer:
         (requests,) = self._requests(range(1))
         self.compiled = step.lower(self._groups[0].learner, requests[0], self._residents).compile()
 
+    def _fits(self) -> bool:
+        needs, memory = self.compiled.memory_analysis(), self.devices.memory
+        return not memory or needs.temp_size_in_bytes + needs.argument_size_in_bytes < 0.8 * memory
+
     def _requests(self, steps: range) -> Iterator[list]:
         return training_requests(self._streams, self._feeds, self._seeds, steps, self.devices)
 
-    def steps(self) -> Iterator[list[dict[str, jax.Array]]]:
+    def steps(self) -> Generator[list[dict[str, jax.Array]]]:
         """Starts the recipe's remaining steps one by one, giving each group's measurements."""
         for requests in self._requests(range(self.step, self.recipe.steps)):
             measurements = []
@@ -108,8 +109,12 @@ class Trainer:
         def review() -> list[Report]:
             reports = wait() if wait else []
             merits = [self.task.merit(report) for report in reports]
-            merits = merits or [step] * kinds * sum(map(len, self._seeds))
-            by_group = np.float32(merits).reshape(kinds, len(self._groups), -1).transpose(1, 2, 0)
+            merits = merits or [float(step)] * kinds * sum(map(len, self._seeds))
+            by_group = (
+                np.asarray(merits, np.float32)
+                .reshape(kinds, len(self._groups), -1)
+                .transpose(1, 2, 0)
+            )
             for i, group in enumerate(self._groups):
                 self._groups[i] = self._review(group, self.devices.put(by_group[i]))
             replicas = len(reports) // kinds
