@@ -105,7 +105,18 @@ SMALL = {
     "train.weight_decay": 0.05,
     "predict.overlap": 0.5,
 }
-MEDIUM = SMALL | {}
+MEDIUM = SMALL | {
+    "model.temporal": "gru",
+    "augment.mix": 0.25,
+    "augment.bin_shift": 3,
+    "train.epochs": 16,
+    "train.epoch_steps": 2000,
+    "train.batch_size": 8,
+    "train.window": 60,
+    "train.ema_decay": 0.998,
+    "train.keep": "better",
+    "predict.swaps": True,
+}
 
 VARIANTS: dict[str, dict[str, Any]] = {
     # The rows of the paper's tables.

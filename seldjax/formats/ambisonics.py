@@ -59,4 +59,5 @@ def _votes(windows: np.ndarray, sample_rate: int) -> np.ndarray:
     # The line lies between AmbiX's 1 and FuMa's 2, though real microphones reach 1.6 in AmbiX. It
     # rises with the last channel's share: ahead in AmbiX, but overhead, and so rare, in FuMa.
     line = 1.5 + 0.4 * power[3] / np.maximum(dipoles, 1e-30)
-    return np.sign(dipoles - line * omni) * (one_source & above_leakage)
+    plausible = dipoles < 2.9 * omni  # four copies of one channel give 3, which is neither
+    return np.sign(dipoles - line * omni) * (one_source & above_leakage & plausible)

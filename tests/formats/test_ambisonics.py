@@ -4,6 +4,7 @@ import soundfile
 
 from seldjax.errors import UserError
 from seldjax.formats import audio
+from seldjax.formats.ambisonics import sounds_like_fuma
 from seldjax.formats.audio import Samples
 
 RATE = 24_000
@@ -91,3 +92,8 @@ def test_real_fuma_is_refused_and_passes_once_converted(shared_data, name):
 
 def test_simulated_room_passes(shared_data):
     foa(shared_data / "golden-features" / "foa.wav")
+
+
+def test_four_copies_of_one_channel_are_not_fuma():
+    copies = np.tile(np.random.default_rng(0).standard_normal((48_000, 1), np.float32), 4)
+    assert not sounds_like_fuma(lambda start, count: copies[start : start + count], 48_000, 24_000)
