@@ -10,6 +10,7 @@ from ml_collections import ConfigDict
 
 from seldjax.backend import Backend
 from seldjax.configs import from_plain
+from seldjax.configs.checks import require
 from seldjax.data.store import Column, Store
 from seldjax.errors import UserError
 from seldjax.features.scaler import Scaler
@@ -84,6 +85,8 @@ def load_members(
         task = make_task(own, record, backend)
         like = Models(task.init(0), Scaler(np.zeros(0), np.zeros(0)))
         models = checkpoints.load(folder.checkpoints, step, item, like)
+        shapes = jax.tree.map(np.shape, (take(models.weights, 0), like.weights))
+        require(shapes[0] == shapes[1], f"{folder}: its config does not match its weights. Restore it.")
         members.append(Members(task, models, Predictor(task, devices)))
     return members
 

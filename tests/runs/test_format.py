@@ -1,0 +1,57 @@
+"""Every release must open the committed format 1 runs, and predict from them as that one did.
+
+They were trained with `tests.support.tiny`, and are never to be regenerated.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import seldjax
+from tests.support import in_float32
+
+FIXTURES = Path(__file__).with_name("format1")
+
+
+@pytest.fixture(autouse=True)
+def full_precision(monkeypatch):
+    monkeypatch.setattr("seldjax.run.default_backend", in_float32)
+
+
+@pytest.mark.parametrize("name", ["seld", "sed", "ensemble"])
+def test_a_format_1_run_predicts_as_it_did(name):
+    run, expected = seldjax.load(FIXTURES / name), json.loads((FIXTURES / "expected.json").read_text())[name]
+    events, scores = run.predict(FIXTURES / f"{run.config.task}.flac")
+    assert [event.label for event in events] == expected["labels"] != []
+    np.testing.assert_allclose([event[:2] for event in events], expected["times"])
+    np.testing.assert_allclose(scores, expected["scores"], atol=5e-3)
+    if "directions" in expected:
+        np.testing.assert_allclose([event[3:5] for event in events], expected["directions"], atol=1)
+    assert "overall" in repr(run)
+    assert bool(run.history) == (name != "ensemble")
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda run: edit(run, '"format_version": 1', '"format_version": 2'), "Upgrade seldjax"),
+        (lambda run: edit(run, '"task": "seld"', '"task": "os"'), "config.json is missing or damaged"),
+        (lambda run: edit(run, '"width": 16', '"width": 32'), "does not match"),
+        (lambda run: (run / "data.json").write_text("{"), "data.json is missing or damaged"),
+        (lambda run: shutil.rmtree(run / "checkpoints/1500/best/d"), "1500 is damaged"),
+        (lambda run: shutil.rmtree(run / "checkpoints"), "no checkpoint yet"),
+        (lambda run: (run / "config.json").unlink(), "is not a run"),
+    ],
+)
+def test_a_newer_or_damaged_folder_is_refused(damage, message, tmp_path):
+    damage(shutil.copytree(FIXTURES / "seld", tmp_path / "run"))
+    with pytest.raises(seldjax.UserError, match=message):
+        seldjax.load(tmp_path / "run")
+
+
+def edit(run, old, new):
+    path = run / "config.json"
+    path.write_text(path.read_text().replace(old, new))
