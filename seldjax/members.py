@@ -86,7 +86,9 @@ def load_members(
         like = Models(task.init(0), Scaler(np.zeros(0), np.zeros(0)))
         models = checkpoints.load(folder.checkpoints, step, item, like)
         shapes = jax.tree.map(np.shape, (take(models.weights, 0), like.weights))
-        require(shapes[0] == shapes[1], f"{folder}: its config does not match its weights. Restore it.")
+        require(
+            shapes[0] == shapes[1], f"{folder}: its config does not match its weights. Restore it."
+        )
         members.append(Members(task, models, Predictor(task, devices)))
     return members
 

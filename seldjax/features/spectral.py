@@ -1,5 +1,6 @@
 """The short-time Fourier transform and the log-mel spectrogram. Time is the last axis of audio."""
 
+import contextlib
 import functools
 from typing import Any, TypeVar
 
@@ -7,8 +8,10 @@ import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
+from platformdirs import user_cache_path
 
 from seldjax.features.spec import SILENCE_DB, FeatureSpec
+from seldjax.formats.files import replacing
 
 DYNAMIC_RANGE_DB = 80.0
 Array = TypeVar("Array", jax.Array, np.ndarray)
@@ -32,11 +35,20 @@ def window_of(spec: FeatureSpec) -> np.ndarray:
 
 @functools.cache
 def mel_bank(spec: FeatureSpec) -> np.ndarray:
-    """(FFT bins, mels)."""
+    """librosa's, as (FFT bins, mels). It is kept on disk, since importing librosa takes seconds."""
+    norm: Any = "slaney" if spec.equal_area else None
+    path = (
+        user_cache_path("seldjax")
+        / f"mel-{spec.sample_rate}-{spec.fft_size}-{spec.mels}-{norm}.npy"
+    )
+    with contextlib.suppress(OSError, ValueError, EOFError):
+        return np.load(path)
     from librosa.filters import mel
 
-    norm: Any = "slaney" if spec.equal_area else None
-    return mel(sr=spec.sample_rate, n_fft=spec.fft_size, n_mels=spec.mels, norm=norm).T
+    bank = mel(sr=spec.sample_rate, n_fft=spec.fft_size, n_mels=spec.mels, norm=norm).T
+    with contextlib.suppress(OSError), replacing(path) as partial:
+        np.save(partial, bank)
+    return bank
 
 
 def stft(audio: jax.Array, window: np.ndarray, hop: int) -> jax.Array:

@@ -23,7 +23,10 @@ def full_precision(monkeypatch):
 
 @pytest.mark.parametrize("name", ["seld", "sed", "ensemble"])
 def test_a_format_1_run_predicts_as_it_did(name):
-    run, expected = seldjax.load(FIXTURES / name), json.loads((FIXTURES / "expected.json").read_text())[name]
+    run, expected = (
+        seldjax.load(FIXTURES / name),
+        json.loads((FIXTURES / "expected.json").read_text())[name],
+    )
     events, scores = run.predict(FIXTURES / f"{run.config.task}.flac")
     assert [event.label for event in events] == expected["labels"] != []
     np.testing.assert_allclose([event[:2] for event in events], expected["times"])
@@ -38,7 +41,10 @@ def test_a_format_1_run_predicts_as_it_did(name):
     ("damage", "message"),
     [
         (lambda run: edit(run, '"format_version": 1', '"format_version": 2'), "Upgrade seldjax"),
-        (lambda run: edit(run, '"task": "seld"', '"task": "os"'), "config.json is missing or damaged"),
+        (
+            lambda run: edit(run, '"task": "seld"', '"task": "os"'),
+            "config.json is missing or damaged",
+        ),
         (lambda run: edit(run, '"width": 16', '"width": 32'), "does not match"),
         (lambda run: (run / "data.json").write_text("{"), "data.json is missing or damaged"),
         (lambda run: shutil.rmtree(run / "checkpoints/1500/best/d"), "1500 is damaged"),
