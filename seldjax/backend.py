@@ -29,9 +29,7 @@ class Backend:
     fold_to_channels: int = 0  # widen narrower convolutions by folding bins into channels
     channel_multiple: int = 1  # pad a convolution's input channels to suit the matrix units
     depthwise: str = "grouped"  # or "shifted" products, or a "banded" matmul
-    recurrence: str = (
-        "plain"  # or "hoisted" weight gradients, or a GPU "kernel", perhaps "interpreted"
-    )
+    hoist_recurrence: bool = False  # take a GRU's weight gradients outside its loop
     swap_by_gather: bool = False  # index with the channel swap's matrices instead of multiplying
     wide: bool = True  # augment all waveforms at once, rather than in loops that stay in cache
     barriers: bool = False  # against fusions that a CPU runs slowly
@@ -55,7 +53,7 @@ BACKENDS = {
         pool_first=True,
         fold_to_channels=4,
         depthwise="banded",
-        recurrence="hoisted",
+        hoist_recurrence=True,
         swap_by_gather=True,
         wide=False,
         barriers=True,
@@ -79,10 +77,10 @@ BACKENDS = {
         pool_first=True,
         channel_multiple=8,
         depthwise="banded",
-        recurrence="hoisted",
+        hoist_recurrence=True,
         swap_by_gather=True,
     ),
-    "tpu": Backend(dtype=jnp.bfloat16, pool_first=True, depthwise="shifted", recurrence="hoisted"),
+    "tpu": Backend(dtype=jnp.bfloat16, pool_first=True, depthwise="shifted", hoist_recurrence=True),
 }
 
 

@@ -85,8 +85,6 @@ def paper_features(task, *layouts, **changes):
 def in_float32(name=None, **changes):
     """A backend's forms at full precision, as this machine can run them."""
     backend = BACKENDS[name] if name else default_backend()
-    if backend.recurrence == "kernel":
-        changes = {"recurrence": "interpreted"} | changes
     options = default_backend().compiler_options
     return dataclasses.replace(backend, dtype=jnp.float32, compiler_options=options, **changes)
 

@@ -16,7 +16,6 @@ from seldjax.training.step import make_step
 from tests.support import assert_the_same, first_steps, in_float32, tiny, trainer_of
 
 VARIANTS = [f"seld:{v}" for v in seld.VARIANTS] + [f"sed:{v}" for v in sed.VARIANTS]
-H100 = jax.sharding.AbstractDevice("NVIDIA H100 80GB HBM3", None, "cuda")
 
 
 @pytest.mark.parametrize(
@@ -50,10 +49,8 @@ def test_every_variant_lowers_for_accelerators(name):
     for platform, kind in [("tpu", "tpu"), ("cuda", "gpu")]:
         task = system.task_with(dataclasses.replace(BACKENDS[kind], compiler_options=()))
         step = make_step(task, system.recipe, system.streams, feeds, devices)
-        mesh = devices.mesh.abstract_mesh.update(abstract_device=H100 if kind == "gpu" else None)
-        with jax.sharding.use_abstract_mesh(mesh):
-            traced = step.trace(learner, requests, [feed.resident for feed in feeds])
-            text = traced.lower(lowering_platforms=(platform,)).as_text()
+        traced = step.trace(learner, requests, [feed.resident for feed in feeds])
+        text = traced.lower(lowering_platforms=(platform,)).as_text()
         assert "mhlo.num_partitions = 8" in text
         assert "callback" not in text
         products = re.findall(r"stablehlo\.(?:dot_general|convolution).*", text)
