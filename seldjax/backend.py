@@ -27,6 +27,7 @@ class Backend:
     dtype: Any = jnp.float32  # of activations; parameters, statistics and losses stay float32
     pool_first: bool = False  # normalise after max pooling, with statistics taken before it
     fold_to_channels: int = 0  # widen narrower convolutions by folding bins into channels
+    winograd_channels: int = 0  # 5-frame kernels over at least as many use minimal filtering
     channel_multiple: int = 1  # pad a convolution's input channels to suit the matrix units
     depthwise: str = "grouped"  # or "shifted" products, or a "banded" matmul
     hoist_recurrence: bool = False  # take a GRU's weight gradients outside its loop
@@ -52,6 +53,7 @@ BACKENDS = {
     "cpu": Backend(
         pool_first=True,
         fold_to_channels=4,
+        winograd_channels=32,
         depthwise="banded",
         hoist_recurrence=True,
         swap_by_gather=True,

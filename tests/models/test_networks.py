@@ -11,6 +11,7 @@ from seldjax.backend import Backend
 from seldjax.configs.fields import build
 from seldjax.models import conformer, heads
 from seldjax.models.blocks import BLOCKS
+from seldjax.models.kernels.convolution import conv2d
 from seldjax.models.kernels.recurrence import gru
 from seldjax.models.mode import Mode
 from seldjax.models.network import Network, apply, weights_of
@@ -113,6 +114,17 @@ def test_every_backends_forms_keep_the_mathematics(parts):
     for name in ("cpu", "gpu", "tpu"):
         for fast, expected in zip(results(in_float32(name)), plain, strict=True):
             assert np.linalg.norm(fast - expected) < 1e-4 * np.linalg.norm(expected), name
+
+
+def test_minimal_filtering_is_the_plain_convolution():
+    def results(backend):
+        outputs, back = jax.vjp(
+            lambda *x: conv2d(*x, backend), random(2, 12, 6, 4), random(5, 5, 4, 3)
+        )
+        return outputs, *back(random(*outputs.shape, seed=1))
+
+    for fast, plain in zip(results(Backend(winograd_channels=4)), results(Backend()), strict=True):
+        np.testing.assert_allclose(fast, plain, atol=1e-5 * abs(plain).max())
 
 
 def test_the_gru_follows_pytorchs_equations():

@@ -6,6 +6,7 @@ import numpy as np
 from jax import lax
 
 from seldjax.backend import Backend
+from seldjax.models.kernels import winograd
 
 
 def _convolve(x: jax.Array, kernel: jax.Array, groups: int = 1) -> jax.Array:
@@ -32,6 +33,12 @@ def conv2d(x: jax.Array, kernel: jax.Array, backend: Backend) -> jax.Array:
         if inputs == 1:
             return x * kernel[0, 0]
         return (x.reshape(-1, inputs) @ kernel[0, 0]).reshape(batch, time, bins, -1)
+    if (
+        len(kernel) == winograd.TAPS
+        and time % winograd.TILE == 0
+        and 0 < backend.winograd_channels <= inputs
+    ):
+        return backend.stored(winograd.convolve_tiles(x, kernel, _convolve, backend.stored))
     fold = 1
     while inputs * fold * 2 <= backend.fold_to_channels and bins % (fold * 2) == 0:
         fold *= 2
