@@ -230,3 +230,4 @@ class Experiment:
                 )
             ]
         save_result(self.folder, self.workspace, results[best], **more)
+        self.say(f"Pictures: {', '.join(sorted(map(str, self.folder.path.glob('*.png'))))}")

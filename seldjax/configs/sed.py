@@ -115,7 +115,26 @@ SMALL = {
     "train.ema_decay": 0.995,
     "train.keep": "better",
 }
-MEDIUM = SMALL | {}
+MEDIUM = SMALL | {
+    "features.average": 4,
+    "model.channels": (16, 48, 96),
+    "model.time_pools": (1, 1, 1),
+    "augment.bin_shift": 3,
+    "train.epochs": 8,
+    "train.epoch_steps": 1000,
+    "train.batch_size": 12,
+    "train.shares": (1, 1, 1),
+    "train.ema_decay": 0.998,
+    "predict.boxes_seconds": 0.8,
+    "predict.clip_threshold": 0.6,
+}
+BEST = MEDIUM | {
+    "model.channels": (64, 128, 256),
+    "model.width": 256,
+    "train.epochs": 30,
+    "train.batch_size": 48,
+    "train.learning_rate": 1e-3,
+}
 
 VARIANTS: dict[str, dict[str, Any]] = {
     # The rows of the paper's table.
@@ -137,7 +156,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "demo": SMALL
     | {
         "train.epochs": 4,
-        "train.epoch_steps": 300,
+        "train.epoch_steps": 150,
         "synth.strong_clips": 200,
         "synth.weak_clips": 60,
         "synth.unlabeled_clips": 100,
@@ -149,5 +168,5 @@ VARIANTS: dict[str, dict[str, Any]] = {
     },
     "small": SMALL,
     "medium": MEDIUM,
-    "best": MEDIUM | {},
+    "best": BEST,
 }

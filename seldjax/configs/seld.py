@@ -109,13 +109,21 @@ MEDIUM = SMALL | {
     "model.temporal": "gru",
     "augment.mix": 0.25,
     "augment.bin_shift": 3,
-    "train.epochs": 16,
+    "train.epochs": 11,
     "train.epoch_steps": 2000,
     "train.batch_size": 8,
     "train.window": 60,
     "train.ema_decay": 0.998,
     "train.keep": "better",
     "predict.swaps": True,
+}
+BEST = MEDIUM | {
+    "model.channels": (64, 128, 256),
+    "model.width": 256,
+    "model.dropout": 0.05,
+    "train.epochs": 30,
+    "train.batch_size": 64,
+    "train.learning_rate": 1e-3,
 }
 
 VARIANTS: dict[str, dict[str, Any]] = {
@@ -135,7 +143,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "demo": SMALL
     | {
         "train.epochs": 4,
-        "train.epoch_steps": 500,
+        "train.epoch_steps": 250,
         "synth.train_scenes": 96,
         "synth.val_scenes": 8,
         "synth.test_scenes": 12,
@@ -147,5 +155,5 @@ VARIANTS: dict[str, dict[str, Any]] = {
     },
     "small": SMALL,
     "medium": MEDIUM,
-    "best": MEDIUM | {},
+    "best": BEST,
 }

@@ -34,12 +34,11 @@ class Trainer:
     ) -> None:
         self.task, self.recipe, self._streams = task, recipe, streams
         self.step = int(state.learner.step[0])
-        self._feeds = [Feed.of(stream.store, devices, streamed=streamed) for stream in streams]
         replicas = replicas_in(state)
         most = replicas if task.backend.stack_replicas else 1
         for size in (size for size in range(most, 0, -1) if replicas % size == 0):
             self.devices = devices.spread(size)
-            self._place(in_groups(state, size))
+            self._place(in_groups(state, size), streamed=streamed)
             if size == 1 or self._fits():
                 break
         replicated = self.devices.sharding()
@@ -53,11 +52,12 @@ class Trainer:
         )
         self._replicate = jax.jit(lambda tree: tree, out_shardings=replicated)
 
-    def _place(self, groups: list[State]) -> None:
+    def _place(self, groups: list[State], *, streamed: bool) -> None:
         devices, streams = self.devices, self._streams
         devices.check_batch(sum(stream.rows for stream in streams))
         self._seeds = [group.learner.seed.tolist() for group in groups]
-        self._residents = [jax.device_put(f.resident, devices.sharding()) for f in self._feeds]
+        self._feeds = [Feed.of(stream.store, devices, streamed=streamed) for stream in streams]
+        self._residents = [feed.resident for feed in self._feeds]
         # Copied, since a CPU may otherwise donate memory that the caller still holds.
         self._groups = [
             State(devices.put(group.learner, "replica"), devices.put(group.selection))
