@@ -159,9 +159,9 @@ def _fit(
         examples = zip(workspace.labelled("val"), outputs["val"], strict=True)
     weights = fit_class_weights(task.residuals(r, aligned(each)) for r, each in examples)
 
-    def result(weights: np.ndarray) -> Result:
+    def result(weights: np.ndarray, *, tune: bool = False) -> Result:
         combined = {s: [combine(one, weights) for one in each] for s, each in outputs.items()}
-        return assess(workspace, combined, tune=task.config.predict.tune)
+        return assess(workspace, combined, tune=tune or task.config.predict.tune)
 
     configs = [stack.task.config.to_dict() for stack in members]
     folder.write_json(ENSEMBLE, {"origin": origin, "weights": weights.tolist(), "configs": configs})
@@ -173,4 +173,5 @@ def _fit(
     alone = [result(np.outer(one, np.ones(len(task.classes)))) for one in np.eye(len(weights))]
     average = result(np.full_like(weights, 1 / len(weights)))
     others = {"members": [one.overall() for one in alone], "average": average.overall()}
-    save_result(folder, workspace, result(weights), **others)
+    fitted = result(weights, tune=task.config.predict.tune_ensemble)
+    save_result(folder, workspace, fitted, **others)

@@ -104,6 +104,7 @@ SMALL = {
     "train.warmup": 0.05,
     "train.weight_decay": 0.05,
     "predict.overlap": 0.5,
+    "predict.tune_ensemble": True,
 }
 MEDIUM = SMALL | {
     "model.temporal": "gru",
@@ -116,6 +117,7 @@ MEDIUM = SMALL | {
     "train.ema_decay": 0.998,
     "train.keep": "better",
     "predict.swaps": True,
+    "predict.threshold": 0.4,
 }
 BEST = MEDIUM | {
     "model.channels": (64, 128, 256),

@@ -42,7 +42,7 @@ def shared_fields(task: str) -> ConfigDict:
         "init_from": placeholder(str),
         "checkpoint_seconds": 300.0,
     }
-    config.predict = {"overlap": 0.0, "threshold": 0.5, "tune": False}
+    config.predict = {"overlap": 0.0, "threshold": 0.5, "tune": False, "tune_ensemble": False}
     return config
 
 
