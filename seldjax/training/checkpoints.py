@@ -38,8 +38,8 @@ def load(folder: epath.Path, step: int, item: str, like: Tree) -> Tree:
         arrays = ocp.load_checkpointables(folder / str(step), {item: abstract})[item]
     except Exception as error:  # Orbax raises many kinds, bare Exception among them
         raise UserError(
-            f"{folder / str(step)} is damaged ({_first_line(error)}). Restore it from a copy, or "
-            "remove it to fall back on the checkpoint before."
+            f"{folder / str(step)} is damaged, or is not of this config ({_first_line(error)}). "
+            "Restore the run from a copy."
         ) from error
     return jax.tree.unflatten(jax.tree.structure(like), [arrays[name] for name in names])
 
@@ -51,18 +51,23 @@ def _first_line(error: BaseException) -> str:
 @contextlib.contextmanager
 def _without_echoes() -> Iterator[None]:
     """A failed save is raised once. Each of Orbax's threads would also print its traceback."""
-    logger, hook = logging.getLogger("absl"), sys.excepthook
+    logger, hook = logging.getLogger("absl"), sys.unraisablehook
 
     def is_no_error(record: logging.LogRecord) -> bool:
         return record.levelno < logging.ERROR
 
     logger.addFilter(is_no_error)
-    sys.excepthook = lambda *error: None if "loop is closed" in str(error[1]) else hook(*error)
+    sys.unraisablehook = lambda e: None if "loop is closed" in str(e.exc_value) else hook(e)
+    failed = False
     try:
         yield
+    except UserError:
+        failed = True  # writes still under way go on failing, so the filters must stay
+        raise
     finally:
-        logger.removeFilter(is_no_error)
-        sys.excepthook = hook
+        if not failed:
+            logger.removeFilter(is_no_error)
+            sys.unraisablehook = hook
 
 
 class Writer(contextlib.ExitStack):

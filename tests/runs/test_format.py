@@ -45,7 +45,7 @@ def test_a_format_1_run_predicts_as_it_did(name):
             lambda run: edit(run, '"task": "seld"', '"task": "os"'),
             "config.json is missing or damaged",
         ),
-        (lambda run: edit(run, '"width": 16', '"width": 32'), "does not match"),
+        (lambda run: edit(run, '"expansion": 2', '"expansion": 3'), "does not match"),
         (lambda run: (run / "data.json").write_text("{"), "data.json is missing or damaged"),
         (lambda run: shutil.rmtree(run / "checkpoints/1500/best/d"), "1500 is damaged"),
         (lambda run: shutil.rmtree(run / "checkpoints"), "no checkpoint yet"),
