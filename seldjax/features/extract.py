@@ -35,7 +35,8 @@ def compute(audio: Mapping[str, jax.Array], spec: FeatureSpec) -> jax.Array:
 
 @functools.cache
 def _compiled(spec: FeatureSpec, backend: Backend, dtype: type) -> Callable:
-    return backend.jit(lambda audio: compute(audio, spec).astype(dtype))
+    options = dict(backend.compiler_options + backend.extractor_options)
+    return jax.jit(lambda audio: compute(audio, spec).astype(dtype), compiler_options=options)
 
 
 def _chunks(

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from benchmarks import with_librosa
+from seldjax.data.threads import in_threads
 from seldjax.features import extract
 from seldjax.features.scaler import Scaler
 from seldjax.features.spectral import apply_floor
@@ -100,6 +101,12 @@ def test_a_new_length_compiles_nothing(monkeypatch):
     spec = dataclasses.replace(BOTH, layouts=("foa",), mels=24)  # compiled by no other test
     lengths = [len(features(spec, foa=noise(n))) for n in (500, 24_000, 77_777, 200_000)]
     assert lengths == [1, 50, 162, 416]
+
+
+def test_many_threads_extract_at_once():
+    audio = {"foa": noise(100_000), "mic": noise(100_000, seed=1)}
+    first, *others = in_threads(lambda _: features(BOTH, **audio), range(32), threads=8)
+    assert all(np.array_equal(first, other) for other in others)
 
 
 def test_the_floor_is_per_window_and_per_log_mel():
