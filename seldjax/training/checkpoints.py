@@ -30,6 +30,29 @@ def latest_step(folder: epath.Path) -> int | None:
     )
 
 
+@contextlib.contextmanager
+def _without_echoes() -> Iterator[None]:
+    """A failure is raised once. Each of Orbax's threads would also print its traceback."""
+    logger, hook = logging.getLogger("absl"), sys.unraisablehook
+
+    def is_no_error(record: logging.LogRecord) -> bool:
+        return record.levelno < logging.ERROR
+
+    logger.addFilter(is_no_error)
+    sys.unraisablehook = lambda e: None if "loop is closed" in str(e.exc_value) else hook(e)
+    failed = False
+    try:
+        yield
+    except UserError:
+        failed = True  # work still under way goes on failing, so the filters must stay
+        raise
+    finally:
+        if not failed:
+            logger.removeFilter(is_no_error)
+            sys.unraisablehook = hook
+
+
+@_without_echoes()
 def load(folder: epath.Path, step: int, item: str, like: Tree) -> Tree:
     """One item of a checkpoint, with the structure of `like`."""
     names = _by_name(like)
@@ -46,28 +69,6 @@ def load(folder: epath.Path, step: int, item: str, like: Tree) -> Tree:
 
 def _first_line(error: BaseException) -> str:
     return (str(error.__cause__ or error) or repr(error)).splitlines()[0][:200]
-
-
-@contextlib.contextmanager
-def _without_echoes() -> Iterator[None]:
-    """A failed save is raised once. Each of Orbax's threads would also print its traceback."""
-    logger, hook = logging.getLogger("absl"), sys.unraisablehook
-
-    def is_no_error(record: logging.LogRecord) -> bool:
-        return record.levelno < logging.ERROR
-
-    logger.addFilter(is_no_error)
-    sys.unraisablehook = lambda e: None if "loop is closed" in str(e.exc_value) else hook(e)
-    failed = False
-    try:
-        yield
-    except UserError:
-        failed = True  # writes still under way go on failing, so the filters must stay
-        raise
-    finally:
-        if not failed:
-            logger.removeFilter(is_no_error)
-            sys.unraisablehook = hook
 
 
 class Writer(contextlib.ExitStack):
