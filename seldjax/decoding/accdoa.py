@@ -109,11 +109,14 @@ def events_to_frames(events: Sequence[Event], classes: Sequence[str]) -> Frames:
 
 
 def tune_thresholds(
-    outputs: Sequence[np.ndarray], references: Sequence[Frames], metric: str
+    outputs: Sequence[np.ndarray],
+    references: Sequence[Frames],
+    metric: str,
+    default: float = DEFAULT_THRESHOLD,
 ) -> np.ndarray:
     """Each class's threshold with the best SELD score for that class, on validation recordings.
 
-    A class keeps the default unless it has enough events there and the gain is clear.
+    A class keeps the `default` unless it has enough events there and the gain is clear.
     """
     classes = outputs[0].shape[2]
 
@@ -128,11 +131,11 @@ def tune_thresholds(
         cells = np.unique(reference.frame * classes + reference.label)
         np.add.at(examples, cells[~np.isin(cells - classes, cells)] % classes, 1)
     merits = np.transpose([merit(threshold) for threshold in _THRESHOLDS])
-    default = np.searchsorted(_THRESHOLDS, DEFAULT_THRESHOLD)
-    thresholds = np.full(classes, DEFAULT_THRESHOLD)
+    unchanged = np.transpose([merit(default + step) for step in tuning.NEIGHBOURS])
+    thresholds = np.full(classes, default)
     for label, needed in enumerate(tuning.clear_gain(examples, 0.1)):
         best = tuning.middle_of_best(tuning.smooth(merits[label]))
-        padded = np.pad(merits[label], 1, mode="edge")
-        if tuning.gain(padded[best : best + 3], padded[default : default + 3]) > needed:
+        around = np.pad(merits[label], 1, mode="edge")[best : best + 3]
+        if tuning.gain(around, unchanged[label]) > needed:
             thresholds[label] = _THRESHOLDS[best]
     return thresholds

@@ -195,9 +195,7 @@ class _Trial:
         if self.clip is not None:
             masks = (mask, *_CLIP_THRESHOLDS)
             best = self.best([dataclasses.replace(best, clip_threshold=m) for m in masks])
-        new, old = (
-            self.merit(s, s.threshold + np.array([-0.05, 0, 0.05])) for s in (best, default)
-        )
+        new, old = (self.merit(s, s.threshold + tuning.NEIGHBOURS) for s in (best, default))
         return best if tuning.gain(new, old) > needed else default
 
     def best(self, options: Sequence[Settings]) -> Settings:

@@ -6,6 +6,7 @@ A `merit` is an objective at each of some evenly spaced thresholds. Higher is be
 import numpy as np
 
 MIN_EXAMPLES = 10  # A class with fewer reference events keeps its defaults.
+NEIGHBOURS = np.array([-0.05, 0, 0.05])  # of a threshold
 
 
 def smooth(merit: np.ndarray) -> np.ndarray:
@@ -20,7 +21,7 @@ def middle_of_best(merit: np.ndarray) -> int:
 
 
 def gain(new: np.ndarray, old: np.ndarray) -> float:
-    """The lesser of the plain and the smoothed gain, given three thresholds around each choice."""
+    """The lesser of the plain and the smoothed gain, given merits at each choice's `NEIGHBOURS`."""
     return min(new[1] - old[1], smooth(new)[1] - smooth(old)[1])
 
 

@@ -163,7 +163,8 @@ class SeldTask(AudioTask):
         return -1.0 if report.overall["seld"] is None else -report.overall["seld"]
 
     def tune(self, recordings: Sequence[Recording], outputs: Sequence[np.ndarray]) -> list[float]:
-        return accdoa.tune_thresholds(outputs, list(map(_truth, recordings)), self.metric).tolist()
+        truth, default = list(map(_truth, recordings)), self.config.predict.threshold
+        return accdoa.tune_thresholds(outputs, truth, self.metric, default).tolist()
 
     def residuals(self, recording: Recording, outputs: np.ndarray) -> np.ndarray:
         """Each track is held against the source nearest to it."""

@@ -98,3 +98,5 @@ def test_tuning_moves_only_a_common_class_that_gains(metric):
     outputs = truth * np.array([0.42, 0.9, 0.42])[:, None] + [0.12, 0, 0, 0] * (truth == 0)
     thresholds = accdoa.tune_thresholds([outputs], [accdoa.to_frames(truth)], metric)
     assert thresholds.tolist() == [0.3, 0.5, 0.5]
+    thresholds = accdoa.tune_thresholds([outputs], [accdoa.to_frames(truth)], metric, default=0.62)
+    assert thresholds.tolist() == [0.3, 0.62, 0.62]
