@@ -6,7 +6,7 @@ import functools
 import jax
 import jax.numpy as jnp
 
-from seldjax.augment.mixing import mixup
+from seldjax.augment.mixing import mix_clips, mixup
 from seldjax.augment.spectrogram import add_noise, gains, roll_frames, shift_bins, stripes
 from seldjax.augment.waveform import stretch_and_shift
 from seldjax.backend import Backend
@@ -29,6 +29,7 @@ class ClipAugmentation:
     bin_mask: int = 0
     teacher_snr_db: float = 0.0
     mixup: float = 0.0
+    mix: float = 0.0
     frame_shift: int = 0
     time_mask: int = 0
     bin_shift: int = 0
@@ -71,7 +72,7 @@ def augment_stream(
     strong: bool,
 ) -> tuple[jax.Array, jax.Array]:
     """What changes the labels, or must be the same for student and teacher."""
-    keys = jax.random.split(key, 4)
+    keys = jax.random.split(key, 5)
     batch, frames, _ = labels.shape
     rate = features.shape[1] // frames
     if is_on(settings.frame_shift):
@@ -80,6 +81,8 @@ def augment_stream(
         features, labels = roll_frames(features, shift * rate), roll_frames(labels, shift)
     if is_on(settings.bin_shift):
         features = shift_bins(keys[1], features, most=settings.bin_shift)
+    if is_on(settings.mix):
+        features, labels = mix_clips(keys[4], features, labels, chance=settings.mix)
     if is_on(settings.mixup):
         features, labels = mixup(keys[2], features, labels, spec, chance=settings.mixup)
     if is_on(settings.time_mask):

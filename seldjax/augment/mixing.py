@@ -53,6 +53,19 @@ def mix_scenes(
     )
 
 
+def mix_clips(
+    key: jax.Array, features: jax.Array, labels: jax.Array, *, chance: ArrayLike
+) -> tuple[jax.Array, jax.Array]:
+    """Lets two SED clips sound at once. Their powers add, and the events of both count in full."""
+    chex.assert_rank([features, labels], [4, 3])
+    chosen = jax.random.uniform(key, (len(labels),)) < chance
+    power = jnp.exp(features * (np.log(10) / 10))
+    return (
+        _where_row(chosen, 10 * jnp.log10(power + _neighbour(power)), features),
+        _where_row(chosen, jnp.maximum(labels, _neighbour(labels)), labels),
+    )
+
+
 def mixup(
     key: jax.Array, features: jax.Array, labels: jax.Array, spec: FeatureSpec, *, chance: ArrayLike
 ) -> tuple[jax.Array, jax.Array]:

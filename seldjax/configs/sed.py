@@ -48,6 +48,7 @@ def get_config(variant: str = "") -> ConfigDict:
         "bin_mask": 10,
         "teacher_snr_db": 30.0,  # 0 for no noise
         "mixup": 0.0,
+        "mix": 0.0,
         "frame_shift": 0,
         "time_mask": 0,
         "bin_shift": 0,
@@ -116,24 +117,34 @@ SMALL = {
     "train.keep": "better",
 }
 MEDIUM = SMALL | {
-    "features.average": 4,
-    "model.channels": (16, 48, 96),
-    "model.time_pools": (1, 1, 1),
+    "features.sample_rate": 22_050,
+    "features.hop": 352,
+    "features.mels": 96,
+    "model.bin_pools": (4, 3, 2),
+    "model.dropout": 0.0,
+    "augment.mix": 0.3,
     "augment.bin_shift": 3,
-    "train.epochs": 8,
-    "train.epoch_steps": 1000,
-    "train.batch_size": 12,
-    "train.shares": (1, 1, 1),
+    "augment.band_gain_db": 4.0,
+    "loss.consistency_weight": 0.0,
+    "train.epochs": 4,
+    "train.epoch_steps": 3000,
+    "train.batch_size": 8,
+    "train.shares": (1, 1, 0),
+    "train.window": 157,
+    "train.learning_rate": 5e-3,
+    "train.weight_decay": 0.2,
+    "train.clip_norm": 1.0,
     "train.ema_decay": 0.998,
+    "predict.threshold": 0.7,
     "predict.boxes_seconds": 0.8,
-    "predict.clip_threshold": 0.6,
+    "predict.clip_threshold": 0.7,
 }
 BEST = MEDIUM | {
     "model.channels": (64, 128, 256),
     "model.width": 256,
-    "train.epochs": 30,
+    "train.epochs": 10,
     "train.batch_size": 48,
-    "train.learning_rate": 1e-3,
+    "train.learning_rate": 2e-3,
 }
 
 VARIANTS: dict[str, dict[str, Any]] = {

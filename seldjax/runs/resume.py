@@ -16,6 +16,8 @@ MAY_CHANGE = (
     "train.checkpoint_seconds",
     *("data.root", "data.extra_roots", "data.cache_dir", "data.stream"),
 )
+# These change a folder's name only when they are on, so that an upgrade finds its runs.
+LATER_FIELDS = {"sed": ("augment.mix", "sweep.mix")}
 
 
 def _fixed(config: ConfigDict) -> dict[str, Any]:
@@ -23,7 +25,9 @@ def _fixed(config: ConfigDict) -> dict[str, Any]:
 
 
 def default_workdir(config: ConfigDict) -> str:
-    return f"runs/{config.task}-{config.variant or 'paper'}-{digest(_fixed(config))[:8]}"
+    later = LATER_FIELDS.get(config.task, ())
+    named = {field: v for field, v in _fixed(config).items() if v or field not in later}
+    return f"runs/{config.task}-{config.variant or 'paper'}-{digest(named)[:8]}"
 
 
 def total_steps(config: ConfigDict, epoch_steps: int) -> int:

@@ -6,7 +6,7 @@ import pytest
 from seldjax import noise
 from seldjax.augment import spectrogram
 from seldjax.augment.clips import ClipAugmentation, augment_stream, two_views
-from seldjax.augment.mixing import mix_scenes, mixup
+from seldjax.augment.mixing import mix_clips, mix_scenes, mixup
 from seldjax.augment.scenes import SceneAugmentation, augment_scenes
 from seldjax.augment.speed import perturb_speed, span_for
 from seldjax.backend import Backend
@@ -80,6 +80,17 @@ def test_mixup_mixes_levels_and_labels_alike():
     mixed, soft = mixup(KEY, 20 * jnp.log10(1 + labels)[..., None], labels, MONO, chance=1.0)
     np.testing.assert_allclose(10 ** (mixed[..., 0] / 20), 1 + soft, atol=1e-5)
     assert 0.15 < np.mean((soft > 0.1) & (soft < 0.9)) < 0.5  # Beta(0.2, 0.2) has 0.33 there
+
+
+def test_mixed_clips_are_what_mixed_audio_gives_and_keep_every_event():
+    audio = jnp.float32(RNG.standard_normal((2, 40_000, 1)) * [[[1]], [[0.7]]])
+    apart = jnp.stack([compute({"mono": one}, MONO) for one in audio])
+    labels = jnp.float32([[[1, 0, 1, 0]], [[0, 1, 1, 0]]])
+    mixed, both = mix_clips(KEY, apart, labels, chance=1.0)
+    assert abs((mixed - compute({"mono": audio.sum(axis=0)}, MONO)).mean()) < 0.3
+    assert both.tolist() == [[[1, 1, 1, 0]]] * 2
+    same, own = mix_clips(KEY, apart, labels, chance=0.0)
+    assert (same.tolist(), own.tolist()) == (apart.tolist(), labels.tolist())
 
 
 def test_mixed_scenes_are_what_mixed_audio_gives():
