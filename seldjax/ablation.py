@@ -1,7 +1,6 @@
 """`ablate`: several settings, each trained over several seeds, in one table."""
 
 import dataclasses
-import html
 import os
 import statistics
 from collections.abc import Mapping, Sequence
@@ -16,12 +15,14 @@ from seldjax.configs.fields import flatten, override
 from seldjax.data.identity import digest
 from seldjax.errors import UserError
 from seldjax.experiment import resolve, train
-from seldjax.plots.canvas import Picture, heading
+from seldjax.metrics.report import format_score, heading
+from seldjax.plots.canvas import Picture
 from seldjax.run import Run
 from seldjax.runs import resume
 from seldjax.runs.console import say
 from seldjax.runs.folder import RunFolder
 from seldjax.runs.record import DataRecord
+from seldjax.text_table import TextTable
 
 Arm: TypeAlias = Mapping[str, Any] | ConfigDict
 # A resume accepts changes to these, but two arms that differ in one are two runs.
@@ -77,30 +78,6 @@ def _folder_name(config: ConfigDict) -> str:
     return f"{PurePath(resume.default_workdir(config)).name}-{rest[:8]}"
 
 
-@dataclasses.dataclass(frozen=True, repr=False)
-class Table:
-    """Text that shows in columns, on a terminal and in a notebook. The first row is the header."""
-
-    title: str
-    rows: Sequence[Sequence[str]]
-    notes: Sequence[str]
-
-    def __repr__(self) -> str:
-        rows = [[cell if cell.isprintable() else repr(cell) for cell in row] for row in self.rows]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-        return "\n".join([self.title, *lines, *self.notes])
-
-    def _repr_html_(self) -> str:
-        def cells(tag: str, texts: Sequence[str]) -> str:
-            return "".join(f"<{tag}>{html.escape(text)}</{tag}>" for text in texts)
-
-        header, *rows = self.rows
-        body = "".join(f"<tr>{cells('th', row[:1])}{cells('td', row[1:])}</tr>" for row in rows)
-        table = f"{cells('caption', [self.title])}<tr>{cells('th', header)}</tr>{body}"
-        return f"<table>{table}</table>{cells('p', self.notes)}"
-
-
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Ablation:
     """Each arm's run. It shows validation scores: ask for "test" once the choice is made."""
@@ -117,11 +94,14 @@ class Ablation:
             scores[name] = {key: [seed[key] for seed in seeds] for key in seeds[0]}
         return scores
 
-    def table(self, split: str = "val") -> Table:
+    def table(self, split: str = "val") -> TextTable:
         scores = self.scores(split)
         keys = list(dict.fromkeys(key for arm in scores.values() for key in arm))
-        rows = [[name, *(_cell(arm.get(k, []), k) for k in keys)] for name, arm in scores.items()]
-        return Table(self._title(split), [["arm", *map(heading, keys)], *rows], self._notes(split))
+        rows = [
+            [name, *(format_seeds(arm.get(k, []), k) for k in keys)] for name, arm in scores.items()
+        ]
+        header = ["arm", *map(heading, keys)]
+        return TextTable(self._title(split), [header, *rows], self._notes(split))
 
     def plot(self, split: str = "val") -> Picture:
         """A dot for each seed, with their mean and standard deviation."""
@@ -159,10 +139,9 @@ def _scored_alike(a: DataRecord, b: DataRecord, split: str) -> bool:
     return same and a.metric == b.metric
 
 
-def _cell(seeds: Sequence[float | None], key: str) -> str:
+def format_seeds(seeds: Sequence[float | None], key: str) -> str:
     if not (values := [value for value in seeds if value is not None]):
         return "-"
-    digits = 1 if key == "le" else 3
-    spread = f" ± {statistics.stdev(values):.{digits}f}" if len(values) > 1 else ""
+    spread = f" ± {format_score(key, statistics.stdev(values))}" if len(values) > 1 else ""
     some = f" ({len(values)} of {len(seeds)})" if len(values) < len(seeds) else ""
-    return f"{statistics.fmean(values):.{digits}f}{spread}{some}"
+    return f"{format_score(key, statistics.fmean(values))}{spread}{some}"

@@ -7,15 +7,14 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from seldjax.backend import default_backend
 from seldjax.configs.checks import require
 from seldjax.configs.fields import flatten, override
 from seldjax.data.identity import digest
 from seldjax.decoding.class_weights import aligned, combine, fit_class_weights
 from seldjax.experiment import train
-from seldjax.finishing import Result, assess, held_out_outputs, save_result
-from seldjax.members import Members, load_members, outputs_of
-from seldjax.run import Run, load
+from seldjax.finishing import Result, assess, assess_each, held_out_outputs, save_result
+from seldjax.members import Members, outputs_on
+from seldjax.run import Run, load, load_every_replica
 from seldjax.runs.folder import CONFIG, DATA, ENSEMBLE, METRICS, RunFolder
 from seldjax.runs.lock import locked
 from seldjax.runs.record import DataRecord
@@ -27,14 +26,11 @@ Place = str | os.PathLike
 PARTS = "cross-validation"
 
 
-def _whole(workdir: Place) -> Run:
-    """A finished run with all its replicas."""
+def _finished(workdir: Place) -> Run:
     folder = RunFolder.at(workdir)
-    config = folder.read_config()
+    folder.read_config()  # says so if this is no run at all
     require(folder.has(METRICS), f"{folder} has not finished. Run its command again first.")
-    record = folder.read_json(DATA, DataRecord.from_plain)
-    members = load_members(folder, config, record, default_backend())
-    return Run(folder, config, record, members, np.zeros(0))
+    return load_every_replica(workdir)
 
 
 def _check_alike(first: Run, other: Run) -> None:
@@ -82,15 +78,13 @@ def _out_of_fold(runs: Sequence[Run], workspace: Workspace) -> Iterator[tuple]:
         )
     parts = RunFolder(runs[0].folder.path / PARTS / "0").read_config().data.parts
     for part in range(parts):
-        twins = [_whole(run.folder.path / PARTS / str(part)) for run in runs]
+        twins = [_finished(run.folder.path / PARTS / str(part)) for run in runs]
         if recordings := in_part(workspace.recordings("train"), twins[0].config):
+            ids = workspace.cache.ids(recordings)
             for twin in twins:
-                twin.record.refuse_seen(
-                    twin.folder, "val", recordings, workspace.cache.ids(recordings)
-                )
+                twin.record.refuse_seen(twin.folder, "val", recordings, ids)
             members = [stack for twin in twins for stack in twin.members]
-            features = workspace.column("features", recordings)
-            outputs = outputs_of(members, workspace.task.lengths(recordings), features)
+            outputs = outputs_on(members, workspace, recordings)
             yield from zip(recordings, outputs, strict=True)
 
 
@@ -102,9 +96,8 @@ def _open_data(runs: Sequence[Run], data: Place | None) -> Workspace:
     dataset = find_dataset(config, classes=first.classes)
     workspace = Workspace(first.task, dataset, first.members[0].predictor.devices)
     workspace.keep_splits_apart()
-    for run, split in itertools.product(runs, ("val", "test")):
-        recordings = workspace.recordings(split)
-        run.record.refuse_seen(run.folder, split, recordings, workspace.cache.ids(recordings))
+    for run in runs:
+        workspace.check_held_out(run.record, run.folder)
     return workspace
 
 
@@ -122,11 +115,11 @@ def fit_ensemble(
     """
     folder = RunFolder.at(workdir)
     folder.refuse_foreign_files()
-    runs = [_whole(m.workdir if isinstance(m, Run) else m) for m in members]
+    runs = [_finished(m.workdir if isinstance(m, Run) else m) for m in members]
     require(bool(runs), "--members is empty. Give one run or more, with commas between.")
     for other in runs[1:]:
         _check_alike(runs[0], other)
-    names = [f"{run.folder}#{k}" for run in runs for k in range(sum(map(len, run.members)))]
+    names = [f"{run.folder}#{k}" for run in runs for k in range(len(run.class_weights))]
     require(len(set(names)) == len(names), "--members names a run twice. Name each once.")
     workspace = _open_data(runs, data)
     record = dataclasses.replace(workspace.record(), trained_on=()).inheriting(
@@ -170,7 +163,7 @@ def _fit(
     if checkpoints.latest_step(folder.checkpoints) is None:
         with checkpoints.Writer(folder.checkpoints, task.classes) as writer:
             writer.save(0, {f"members{i}": stack.models for i, stack in enumerate(members)})
-    alone = [result(np.outer(one, np.ones(len(task.classes)))) for one in np.eye(len(weights))]
+    alone = assess_each(workspace, outputs, len(weights))
     average = result(np.full_like(weights, 1 / len(weights)))
     others = {"members": [one.overall() for one in alone], "average": average.overall()}
     fitted = result(weights, tune=task.config.predict.tune_ensemble)

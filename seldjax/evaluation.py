@@ -1,14 +1,13 @@
 """Scores of a run on a split, and what a finished run saves of them."""
 
 import dataclasses
-import html
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from seldjax.data.dataset import Recording
-from seldjax.metrics.report import Report, format_table
+from seldjax.metrics.report import Report, format_table, table_of
 from seldjax.tasks import AudioTask
 from seldjax.tasks.base import Detections
 from seldjax.workspace import Workspace
@@ -33,15 +32,7 @@ class Scores(dict):
         return format_table(self.report)
 
     def _repr_html_(self) -> str:
-        def row(name: str, scores: Mapping[str, float | None]) -> str:
-            values = (scores.get(key) for key in self)
-            cells = "".join(f"<td>{'' if v is None else f'{v:.3f}'}</td>" for v in values)
-            return f"<tr><th>{html.escape(name)}</th>{cells}</tr>"
-
-        caption = html.escape(" ".join([self.report.title, *self.report.notes]))
-        header = "".join(f"<th>{html.escape(key)}</th>" for key in ["", *self])
-        rows = "".join(row(*item) for item in [*self.by_class.items(), ("overall", self)])
-        return f"<table><caption>{caption}</caption><tr>{header}</tr>{rows}</table>"
+        return table_of(self.report)._repr_html_()
 
 
 def decode_all(

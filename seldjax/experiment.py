@@ -17,7 +17,8 @@ from seldjax.configs.fields import override
 from seldjax.data import survey
 from seldjax.data.store import Store, Stream
 from seldjax.features.scaler import Scaler
-from seldjax.finishing import assess, held_out_outputs, save_result
+from seldjax.finishing import assess_each, held_out_outputs, save_result
+from seldjax.formats.audio import format_of
 from seldjax.members import Members
 from seldjax.run import Run, load
 from seldjax.runs import resume
@@ -98,7 +99,7 @@ class Experiment:
         splits = (
             f"{n} {len(s.recordings)} ({s.origin or 'none'})" for n, s in dataset.splits.items()
         )
-        kind = "both" if len(dataset.layouts) > 1 else dataset.layouts[0]
+        kind = format_of(dataset.layouts)
         return (
             f"{dataset.name}, format {kind}, {len(dataset.classes)} classes: {', '.join(splits)}."
         )
@@ -119,18 +120,17 @@ class Experiment:
         elif self.config.train.init_from:
             parent = self._parent()
             record = record.inheriting([parent.record])
-        streams = task.streams(workspace.recordings("train"), workspace.column)
-        recipe = starting.recipe_of(self.config, streams)
+        recipe = starting.recipe_of(self.config, starting.outline(task, workspace.dataset))
         longer = step is None or resume.is_longer(folder, self.config, recipe.epoch_steps)
         finished = not longer and folder.has(METRICS)
         self.devices.agree(0)  # every host has read the folder before it changes
-        if not finished:
-            for split in ("val", "test"):  # so that a bad file is found now
-                workspace.column("features", workspace.labelled(split))
-        if self.leads:
-            self._describe(record, unfinish=not finished)
         if finished:
+            self._describe(record, unfinish=False)
             return
+        streams = task.streams(workspace.recordings("train"), workspace.column)
+        for split in ("val", "test"):  # so that a bad file is found now
+            workspace.column("features", workspace.labelled(split))
+        self._describe(record, unfinish=True)
         if step is None:
             state = starting.first_state(task, recipe, self._scaler(parent), parent)
         else:
@@ -139,12 +139,9 @@ class Experiment:
         self.devices.agree(0)
 
     def _parent(self) -> Run:
-        parent, workspace = load(self.config.train.init_from), self.workspace
+        parent = load(self.config.train.init_from)
         starting.check_parent(parent, self.task)
-        for split in ("val", "test"):
-            recordings = workspace.recordings(split)
-            ids = workspace.cache.ids(recordings)
-            parent.record.refuse_seen(f"train.init_from: {parent.folder}", split, recordings, ids)
+        self.workspace.check_held_out(parent.record, f"train.init_from: {parent.folder}")
         return parent
 
     def _store(self, split: str) -> Store:
@@ -159,6 +156,8 @@ class Experiment:
 
     def _describe(self, record: DataRecord, *, unfinish: bool) -> None:
         folder, splits = self.folder, self.workspace.dataset.splits
+        if not self.leads:
+            return
         if unfinish:
             for name in (METRICS, DECODER):
                 (folder.path / name).unlink(missing_ok=True)
@@ -211,14 +210,7 @@ class Experiment:
         outputs = held_out_outputs([members], self.workspace)
         if not self.leads:
             return
-        results = [
-            assess(
-                self.workspace,
-                {split: [one[k] for one in each] for split, each in outputs.items()},
-                tune=self.config.predict.tune,
-            )
-            for k in range(len(members))
-        ]
+        results = assess_each(self.workspace, outputs, len(members))
         best = int(np.argmax(selection.best_merit))
         more = {"step": int(selection.best_step[best]), "diverged": diverged}
         if len(results) > 1:

@@ -8,7 +8,7 @@ import numpy as np
 
 from seldjax.data.store import overview
 from seldjax.evaluation import decode_all, report_on
-from seldjax.members import Members, outputs_of
+from seldjax.members import Members, outputs_on
 from seldjax.metrics.report import Report
 from seldjax.runs.folder import DECODER, METRICS, RunFolder
 from seldjax.runs.history import read_history
@@ -29,9 +29,8 @@ class Result(NamedTuple):
 
 def held_out_outputs(members: Sequence[Members], workspace: Workspace) -> dict[str, list]:
     """Every member's outputs, for those of "val" and "test" that exist."""
-    lengths = workspace.task.lengths
     return {
-        split: outputs_of(members, lengths(recordings), workspace.column("features", recordings))
+        split: outputs_on(members, workspace, recordings)
         for split in ("val", "test")
         if (recordings := workspace.labelled(split))
     }
@@ -46,6 +45,18 @@ def assess(workspace: Workspace, outputs: Outputs, *, tune: bool) -> Result:
     found = {s: decode_all(task, workspace.labelled(s), each) for s, each in outputs.items()}
     reports = {split: report_on(workspace, split, each) for split, each in found.items()}
     return Result(task.decoder, reports, found.get("test", []))
+
+
+def assess_each(workspace: Workspace, outputs: Outputs, members: int) -> list[Result]:
+    """Each member's scores alone, from `held_out_outputs`."""
+    return [
+        assess(
+            workspace,
+            {split: [one[k] for one in each] for split, each in outputs.items()},
+            tune=workspace.task.config.predict.tune,
+        )
+        for k in range(members)
+    ]
 
 
 def save_result(folder: RunFolder, workspace: Workspace, result: Result, **more: Any) -> None:

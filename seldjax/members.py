@@ -11,6 +11,7 @@ from ml_collections import ConfigDict
 from seldjax.backend import Backend
 from seldjax.configs import from_plain
 from seldjax.configs.checks import require
+from seldjax.data.dataset import Recording
 from seldjax.data.store import Column, Store
 from seldjax.errors import UserError
 from seldjax.features.scaler import Scaler
@@ -22,7 +23,7 @@ from seldjax.training.feed import Feed
 from seldjax.training.inference import Models, Predictor, stitch
 from seldjax.training.mesh import Devices
 from seldjax.training.state import in_groups, replicas_in, take
-from seldjax.workspace import make_task
+from seldjax.workspace import Workspace, make_task
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -60,6 +61,14 @@ def outputs_of(
     return (
         each[0] if len(each) == 1 else [np.concatenate(parts) for parts in zip(*each, strict=True)]
     )
+
+
+def outputs_on(
+    members: Sequence[Members], workspace: Workspace, recordings: Sequence[Recording]
+) -> list[np.ndarray]:
+    """`outputs_of` a dataset's recordings."""
+    features = workspace.column("features", recordings)
+    return outputs_of(members, workspace.task.lengths(recordings), features)
 
 
 def _last_step(folder: RunFolder) -> int:

@@ -15,7 +15,7 @@ from ml_collections import ConfigDict
 from seldjax.backend import default_backend
 from seldjax.configs.checks import require
 from seldjax.configs.fields import override
-from seldjax.data.cache import write_frames
+from seldjax.data.cache import write_entry
 from seldjax.data.dataset import SPLITS
 from seldjax.data.store import label_frames
 from seldjax.decoding.class_weights import combine
@@ -23,8 +23,8 @@ from seldjax.evaluation import Scores, decode_all, report_on
 from seldjax.events import Event
 from seldjax.features.extract import Audio, extract_blocks
 from seldjax.formats.ambisonics import Convention
-from seldjax.formats.audio import Samples, info
-from seldjax.members import Members, best_replica, load_members, outputs_of
+from seldjax.formats.audio import Samples, format_of, info
+from seldjax.members import Members, best_replica, load_members, outputs_of, outputs_on
 from seldjax.metrics.seld import METRICS as SELD_METRICS
 from seldjax.runs.folder import DATA, DECODER, ENSEMBLE, METRICS, RunFolder
 from seldjax.runs.history import read_history
@@ -90,8 +90,7 @@ class Run:
             {} if data is None else {"data.root": data, "data.extra_roots": ()}
         )
         if self.config.task == "seld":
-            layouts = self.record.layouts
-            changes["data.format"] = "both" if len(layouts) > 1 else layouts[0]
+            changes["data.format"] = format_of(self.record.layouts)
             changes["data.ambisonics"] = ambisonics or self.config.data.ambisonics
         config = override(self.config, changes)
         self.task.check(config)
@@ -122,9 +121,7 @@ class Run:
         require(bool(recordings), f"{dataset.name} has no {split} split. Choose --data or --split.")
         if split != "train":
             self.record.refuse_seen(self.folder, split, recordings, workspace.cache.ids(recordings))
-        each = outputs_of(
-            self.members, task.lengths(recordings), workspace.column("features", recordings)
-        )
+        each = outputs_on(self.members, workspace, recordings)
         outputs = [combine(one, self.class_weights) for one in each]
         detections = decode_all(task, recordings, outputs)
         report = report_on(workspace, split, detections)
@@ -168,7 +165,7 @@ class Run:
 
     def extract(self, audio: Audio, scratch: Path, ambisonics: Convention | None) -> Extracted:
         task = self.task
-        write_frames(
+        write_entry(
             scratch, extract_blocks(audio, task.features, task.backend, ambisonics=ambisonics)
         )
         return Extracted(scratch, info(next(iter(audio.values()))).seconds)
@@ -199,8 +196,8 @@ class Run:
         return Scores.from_metrics(self.metrics)
 
 
-def load(workdir: str | os.PathLike) -> Run:
-    """The run in `workdir`. One of several replicas predicts with the one that validated best."""
+def load_every_replica(workdir: str | os.PathLike) -> Run:
+    """The run in `workdir`, as an ensemble whose replicas count alike unless it has weights."""
     folder = RunFolder.at(workdir)
     config = folder.read_config()
     record = folder.read_json(DATA, DataRecord.from_plain)
@@ -208,10 +205,16 @@ def load(workdir: str | os.PathLike) -> Run:
     if folder.has(ENSEMBLE):
         weights = folder.read_json(ENSEMBLE, lambda plain: np.array(plain["weights"], float))
     else:
-        members, weights = (
-            [members[0].only(best_replica(folder))],
-            np.ones((1, len(record.classes))),
-        )
-    if folder.has(DECODER):
-        members[0].task.decoder = folder.read_json(DECODER)
+        weights = np.full((len(members[0]), len(record.classes)), 1 / len(members[0]))
     return Run(folder, config, record, members, weights)
+
+
+def load(workdir: str | os.PathLike) -> Run:
+    """The run in `workdir`. One of several replicas predicts with the one that validated best."""
+    run = load_every_replica(workdir)
+    if not run.folder.has(ENSEMBLE):
+        best = run.members[0].only(best_replica(run.folder))
+        run = dataclasses.replace(run, members=[best], class_weights=np.ones((1, len(run.classes))))
+    if run.folder.has(DECODER):
+        run.task.decoder = run.folder.read_json(DECODER)
+    return run

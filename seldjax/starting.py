@@ -10,6 +10,7 @@ from ml_collections import ConfigDict
 
 from seldjax.configs.checks import require
 from seldjax.configs.fields import build
+from seldjax.data.dataset import Dataset
 from seldjax.data.store import Stream
 from seldjax.features.scaler import Scaler
 from seldjax.models.network import Weights
@@ -21,6 +22,11 @@ from seldjax.training import checkpoints
 from seldjax.training.loop import checkpoint_items
 from seldjax.training.recipe import Recipe
 from seldjax.training.state import State, initial_state, stack, take
+
+
+def outline(task: AudioTask, dataset: Dataset) -> list[Stream]:
+    """The streams of training with their sizes, but no audio or features to read."""
+    return task.streams(dataset.splits["train"].recordings, lambda kind, _: task.column(kind, []))
 
 
 def recipe_of(config: ConfigDict, streams: Sequence[Stream]) -> Recipe:

@@ -18,6 +18,7 @@ from seldjax.features.extract import Audio, extract_blocks
 from seldjax.features.spec import FeatureSpec
 from seldjax.features.spectral import apply_floor
 from seldjax.formats.ambisonics import Convention
+from seldjax.formats.audio import FORMATS
 from seldjax.formats.files import replacing
 from seldjax.formats.inputs import Input, find_inputs, raise_failures
 from seldjax.runs.console import progress, say
@@ -37,7 +38,7 @@ def _feature_spec(config: ConfigDict, *, mic: bool) -> FeatureSpec:
         wanted in (["both"] if mic else ["foa", "mic"]),
         f"data.format is {wanted!r}. Use both with --mic, and foa or mic without.",
     )
-    return build(FeatureSpec, config.features, layouts=("foa", "mic") if mic else (wanted,))
+    return build(FeatureSpec, config.features, layouts=FORMATS[wanted])
 
 
 def compute_features(
@@ -97,9 +98,7 @@ def inspect(config: ConfigDict) -> str:
     dataset = find_dataset(config)
     notes = survey.check(dataset, ambisonics=config.data.get("ambisonics"))
     task = make_task(config, dataset, default_backend())
-    streams = task.streams(
-        dataset.splits["train"].recordings, lambda kind, _: task.column(kind, [])
-    )
+    streams = starting.outline(task, dataset)
     recipe = starting.recipe_of(config, streams)
     memory = starting.memory_needed(task, recipe, streams)
     plan = (

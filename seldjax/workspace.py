@@ -131,6 +131,12 @@ class Workspace:
             later.update(itertools.chain(*ids))
         self.dataset = dataclasses.replace(self.dataset, splits=splits, notes=tuple(notes))
 
+    def check_held_out(self, record: DataRecord, run: object) -> None:
+        """Refuses a dataset whose held-out splits another `run` has learnt from."""
+        for split in ("val", "test"):
+            recordings = self.recordings(split)
+            record.refuse_seen(run, split, recordings, self.cache.ids(recordings))
+
     def record(self) -> DataRecord:
         dataset = self.dataset
         ids = {name: self.cache.ids(self.recordings(name)) for name in SPLITS}

@@ -108,8 +108,8 @@ def test_the_table_has_sample_deviations_of_validation_scores():
     ablation = Ablation({"a": finished([0.1, 0.2, 0.3]), "<b>": finished([0.5, None, None])})
     assert repr(ablation).splitlines() == [
         "rooms, val: mean ± standard deviation of 3 seeds",
-        "arm  F",
-        "a    0.200 ± 0.100",
+        "arm               F",
+        "a     0.200 ± 0.100",
         "<b>  0.500 (1 of 3)",
     ]
     assert "<th>&lt;b&gt;</th><td>0.500 (1 of 3)</td>" in ablation._repr_html_()

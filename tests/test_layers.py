@@ -6,7 +6,7 @@ import graphlib
 from tests.support import REPOSITORY
 
 LAYERS = [
-    "errors limits geometry events",
+    "errors limits geometry events phrases text_table",
     "formats metrics decoding synth scoring",
     "backend settings noise features augment models losses",
     "data",

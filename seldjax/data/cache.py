@@ -25,13 +25,13 @@ VERSION = 1  # of what the entries hold
 FULL_SCALE = 16384  # of int16 audio, which leaves room for peaks above 1
 
 
-def write_frames(path: Path, blocks: Iterable[np.ndarray]) -> None:
+def write_entry(path: Path, blocks: Iterable[np.ndarray]) -> None:
     with replacing(path) as partial, partial.open("wb") as file:
         for block in blocks:
             file.write(np.ascontiguousarray(block).data)
 
 
-def read_frames(path: Path, like: np.ndarray, start: int, stop: int) -> np.ndarray:
+def read_entry(path: Path, like: np.ndarray, start: int, stop: int) -> np.ndarray:
     """Those of the frames that exist. Nothing stays open or mapped, so memory stays flat."""
     values = np.fromfile(path, like.dtype, (stop - start) * like.size, offset=start * like.nbytes)
     return values[: len(values) - len(values) % like.size].reshape(-1, *like.shape)
@@ -91,4 +91,4 @@ class Cache:
             blocks = (
                 (b * FULL_SCALE).round().clip(-32767, 32767).astype(np.int16) for b in samples
             )
-        write_frames(path, blocks)
+        write_entry(path, blocks)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from seldjax.data.cache import read_frames
+from seldjax.data.cache import read_entry
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -21,7 +21,7 @@ class Column:
 
     @classmethod
     def of_files(cls, paths: Sequence[Path], fill: np.ndarray, rate: int) -> "Column":
-        return cls(lambda i, start, stop: read_frames(paths[i], fill, start, stop), fill, rate)
+        return cls(lambda i, start, stop: read_entry(paths[i], fill, start, stop), fill, rate)
 
     def cut(self, recordings: np.ndarray, starts: np.ndarray, span: int) -> np.ndarray:
         """(rows, span x rate, ...)."""

@@ -7,9 +7,10 @@ import numpy as np
 
 from seldjax.data.dataset import Dataset, Recording, Split
 from seldjax.data.directions import check_directions
-from seldjax.data.layouts.listing import count, some
 from seldjax.events import FRAME_SECONDS, Spans
 from seldjax.formats.ambisonics import Convention
+from seldjax.phrases import counted, some
+from seldjax.text_table import TextTable
 
 _SLACK = 1e-3  # seconds, by which tables round
 
@@ -24,13 +25,13 @@ def describe(dataset: Dataset) -> str:
     tags = [np.bincount(_tags(split.recordings), minlength=size) for split in splits]
     by_class = dict(zip(names, events, strict=True))
     by_class |= {f"{name} weak": n for name, n in zip(names, tags, strict=True) if n.any()}
-    rows = [["", *names], *([key, *(f[key] for f in figures)] for key in figures[0])]
-    rows += [[], ["Events by class", *by_class]]
-    rows += [[c, *(f"{n[i]:,}" for n in by_class.values())] for i, c in enumerate(dataset.classes)]
+    overview = [["", *names], *([key, *(f[key] for f in figures)] for key in figures[0])]
+    counts = [[c, *(f"{n[i]:,}" for n in by_class.values())] for i, c in enumerate(dataset.classes)]
+    tables = [TextTable("", overview), TextTable("", [["Events by class", *by_class], *counts])]
     layouts = " + ".join(dataset.layouts)
     lines = [f"{dataset.name}: {size} classes, {layouts} audio, scored by {dataset.metric}"]
     lines += [f"  {name}: {split.origin or 'none'}" for name, split in dataset.splits.items()]
-    return "\n".join([*lines, "", *_align(rows)])
+    return "\n\n".join(["\n".join(lines), *map(repr, tables)])
 
 
 def check(dataset: Dataset, *, ambisonics: Convention | None) -> list[str]:
@@ -40,7 +41,7 @@ def check(dataset: Dataset, *, ambisonics: Convention | None) -> list[str]:
         if late := _late(split.recordings):
             worst = max(late, key=lambda recording: late[recording])
             notes.append(
-                f"{name}: labels run past the end of {count(len(late), 'recording')}, "
+                f"{name}: labels run past the end of {counted(len(late), 'recording')}, "
                 f"by up to {late[worst]:.3g} s (in {worst})."
             )
     if "train" not in dataset.splits:
@@ -54,7 +55,7 @@ def check(dataset: Dataset, *, ambisonics: Convention | None) -> list[str]:
     if dropped := sum(len(f) - len(np.unique(f.frame * size + f.label)) for f in frames):
         notes.append(
             f"{dropped:,} of {sum(map(len, frames)):,} training labels share a frame with another "
-            "of their class. Single-track ACCDOA keeps one source for each class, and drops these."
+            "of their class. model.tracks=1 drops these, and model.tracks=3 learns them."
         )
     if "foa" in dataset.layouts:
         # Each root may have a convention of its own. An extra one prefixes its sources.
@@ -132,12 +133,3 @@ def _late(recordings: Sequence[Recording]) -> dict[str, float]:
         elif r.spans and (end := r.spans.offset.max()) > r.seconds + _SLACK:
             late[r.name] = end - r.seconds
     return late
-
-
-def _align(rows: list[list[str]]) -> list[str]:
-    first = max(len(row[0]) for row in rows if row)
-    width = max(len(cell) for row in rows for cell in row[1:]) + 2
-    return [
-        row[0].ljust(first) + "".join(cell.rjust(width) for cell in row[1:]) if row else ""
-        for row in rows
-    ]

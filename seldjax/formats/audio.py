@@ -2,7 +2,7 @@
 
 import math
 import wave
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -15,15 +15,22 @@ from seldjax.formats import files
 from seldjax.formats.audio_sources import AudioInfo as AudioInfo
 from seldjax.formats.audio_sources import Reader, Source, name_of, open_audio
 from seldjax.formats.audio_sources import Samples as Samples
+from seldjax.phrases import counted
 
 Layout = Literal["mono", "foa", "mic"]
 
+FORMATS: dict[str, tuple[Layout, ...]] = {"foa": ("foa",), "mic": ("mic",), "both": ("foa", "mic")}
 AUDIO_SUFFIXES = frozenset(
     {".wav", ".wave", ".bwf", ".rf64", ".w64", ".amb", ".aif", ".aiff", ".caf"}
     | {".flac", ".ogg", ".oga", ".opus", ".mp3"}
 )
 _CHANNELS = {"mono": 1, "foa": 4, "mic": 4}
 _BLOCK_VALUES = 2**19  # 2 MB of float32, which stays in the processor's cache
+
+
+def format_of(layouts: Sequence[str]) -> str:
+    """What `data.format` calls them."""
+    return "both" if len(layouts) > 1 else layouts[0]
 
 
 def find_audio(path: Path) -> list[Path]:
@@ -46,7 +53,7 @@ def info(source: Source) -> AudioInfo:
 def check_layout(source: Source, info: AudioInfo, layout: Layout) -> None:
     """Refuses a number of channels that `layout` cannot have. Mono is the mean of any number."""
     channels = info.channels
-    found = f"{name_of(source)} has {channels} channel{'s' * (channels != 1)}"
+    found = f"{name_of(source)} has {counted(channels, 'channel')}"
     if layout == "foa" and (channels < 4 or math.isqrt(channels) ** 2 != channels):
         raise UserError(f"{found}, but FOA needs 4 (or 9, 16, ... for higher-order ambisonics).")
     if layout == "mic" and channels != 4:

@@ -12,6 +12,7 @@ from seldjax.events import Event, Spans
 from seldjax.formats.classes import ADD_CLASS
 from seldjax.formats.seld_labels import read_angles
 from seldjax.formats.tables import BLANKS, Table, read_table, write_table
+from seldjax.phrases import some
 
 SYNONYMS = {
     "file": ("filename", "audio file", "sound file", "path", "file path", "recording", "clip"),
@@ -30,6 +31,7 @@ _SPLITS = {
 }
 _FILE = {"file": SYNONYMS["file"]}
 _EVENT = ("file", "onset", "offset", "label")
+_TOTAL = re.compile(r"((grand )?total|sum):?", re.IGNORECASE)  # a spreadsheet's last row
 _FORMULA = re.compile(r"'*[=+\-@\s]|.*\s$", re.DOTALL)  # or a name whose spaces would be trimmed
 
 
@@ -109,6 +111,7 @@ def read_durations(path: Path) -> dict[str, float]:
     """Seconds by file name. A file may be listed again with the same duration."""
     synonyms = {**_FILE, "duration": ("length", "seconds")}
     table = read_table(path, synonyms, synonyms)
+    table = table.where([not _TOTAL.fullmatch(name) for name in table.text("file")])
     seconds = table.numbers("duration", 0, limits.MAX_SECONDS)
     table.refuse(seconds == 0, "duration", "but must be above zero.")
     durations: dict[str, float] = {}
@@ -208,5 +211,4 @@ def _event_rows(table: Table) -> Table:
 
 
 def _unknown(classes: Collection[str]) -> str:
-    shown = ", ".join(list(classes)[:20]) + (", ..." if len(classes) > 20 else "")
-    return f"which is not one of the classes ({shown}). Correct it, or {ADD_CLASS}."
+    return f"which is not one of the classes ({some(classes, 20)}). Correct it, or {ADD_CLASS}."

@@ -7,14 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from seldjax.text_table import TextTable
+
 Bounds = Mapping[str, tuple[float, float] | None]  # a confidence interval for each score
 _SIDES = {"_low": "95 % from", "_high": "95 % to"}
-_HEADINGS = {
-    "event_f1": "Event F1",
-    "segment_f1": "Segment F1",
-    "intersection_f1": "Intersection F1",
-    "clip_f1": "Clip F1",
-}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,33 +50,30 @@ def _defined(value: float) -> float | None:
     return None if math.isnan(value) else float(value)
 
 
-def format_table(report: Report) -> str:
-    """The title, a row for each class, the overall row with any intervals, and the notes."""
-    overall = report.overall
-    keys = [key for key in overall if not key.endswith(tuple(_SIDES))]
-    rows = [(_printable(name), scores) for name, scores in report.by_class.items()]
-    rows.append(("overall", overall))
-    for side, name in _SIDES.items():
-        if bounds := {key: overall[key + side] for key in keys if key + side in overall}:
-            rows.append((name, bounds))
-    table = [["class", *(_HEADINGS.get(key, key.upper()) for key in keys)]]
-    table += [[name, *(_cell(scores, key) for key in keys)] for name, scores in rows]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    lines = [
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
-        for row in table
-    ]
-    lines.insert(1 + len(report.by_class), "-" * len(lines[0]))
-    return "\n".join(filter(None, [report.title, *lines, *report.notes]))
+def heading(key: str) -> str:
+    """From "er" to "ER", and from "event_f1" to "Event F1"."""
+    return key.replace("_", " ").title() if "_" in key else key.upper()
 
 
-def _cell(scores: Mapping[str, float | None], key: str) -> str:
-    if key not in scores:
-        return ""
-    value = scores[key]
+def format_score(key: str, value: float | None) -> str:
     return "-" if value is None else f"{value:.{1 if key == 'le' else 3}f}"
 
 
-def _printable(name: str) -> str:
-    """Class names are the user's, and must not steer the terminal."""
-    return name if name.isprintable() else repr(name)
+def table_of(report: Report) -> TextTable:
+    """The title, a row for each class, the overall row with any intervals, and the notes."""
+    overall = report.overall
+    keys = [key for key in overall if not key.endswith(tuple(_SIDES))]
+
+    def row(name: str, scores: Mapping[str, float | None]) -> list[str]:
+        return [name, *(format_score(key, scores[key]) if key in scores else "" for key in keys)]
+
+    totals = [row("overall", overall)]
+    for side, name in _SIDES.items():
+        if bounds := {key: overall[key + side] for key in keys if key + side in overall}:
+            totals.append(row(name, bounds))
+    rows = [["class", *map(heading, keys)], *(row(*item) for item in report.by_class.items())]
+    return TextTable(report.title, rows, report.notes, totals)
+
+
+def format_table(report: Report) -> str:
+    return repr(table_of(report))

@@ -12,7 +12,7 @@ from seldjax.metrics.arrays import mean_of_defined, ranges, ratio
 from seldjax.metrics.intersection import Overlaps, judge, merge_overlaps, timeline
 from seldjax.metrics.report import Report
 
-__all__ = ["clip_f1", "count", "f1", "merge_overlaps", "report", "score"]
+__all__ = ["count", "count_tags", "f1", "merge_overlaps", "report", "score"]
 
 COLLAR_SECONDS = 0.2
 OFFSET_SHARE = 0.2  # of the reference's length, where that is more than the collar
@@ -46,17 +46,18 @@ def f1(counts: np.ndarray) -> np.ndarray:
     return ratio(2 * hits, np.where(references > 0, references + detections, 0))
 
 
+def count_tags(ref: np.ndarray, pred: np.ndarray) -> np.ndarray:
+    """The `clip` counts of boolean (clips, classes) tags."""
+    return np.count_nonzero([np.logical_and(ref, pred), ref, pred], axis=1)
+
+
 def score(counts: Counts, classes: Sequence[str]) -> Report:
-    """Macro `event_f1`, `segment_f1` and `intersection_f1`, over the classes with references."""
+    """Macro F1 of each kind, over the classes with references. `clip_f1` needs tagged clips."""
     by_class = {f"{kind}_f1": f1(counts[kind]) for kind in ("event", "segment", "intersection")}
     overall = {name: mean_of_defined(values) for name, values in by_class.items()}
+    if "clip" in counts and counts["clip"][1].any():
+        overall["clip_f1"] = mean_of_defined(f1(counts["clip"]))
     return Report.of(overall, by_class, classes, title="sed")
-
-
-def clip_f1(ref: np.ndarray, pred: np.ndarray) -> float | None:
-    """Macro F1 of boolean (clips, classes) tags, over the classes with references."""
-    value = mean_of_defined(f1(np.count_nonzero([np.logical_and(ref, pred), ref, pred], axis=1)))
-    return None if np.isnan(value) else float(value)
 
 
 def report(

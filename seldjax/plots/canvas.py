@@ -137,11 +137,6 @@ def legend(axes: Axes, entries: Sequence[tuple[str, Artist]], **place: Any) -> N
         text.set(text=_shown(name), **_literal())
 
 
-def heading(key: str) -> str:
-    """From "er" to "ER", and from "event_f1" to "Event F1"."""
-    return key.replace("_", " ").title() if "_" in key else key.upper()
-
-
 def image(axes: Axes, values: np.ndarray, extent: Extent, **style: Any) -> AxesImage:
     return axes.imshow(values, extent=extent, aspect="auto", interpolation="none", **style)
 

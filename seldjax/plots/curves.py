@@ -8,7 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from seldjax.plots.canvas import COLOURS, Picture, heading, legend, page, title
+from seldjax.metrics.report import heading
+from seldjax.plots.canvas import COLOURS, Picture, legend, page, title
 
 History = Sequence[Mapping[str, Any]]
 MAX_POINTS = 400  # in a line; more are averaged

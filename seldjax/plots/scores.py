@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from seldjax.metrics.psds import MAX_EFPR, Curve, Roc
-from seldjax.metrics.report import Report
+from seldjax.metrics.report import Report, heading
 from seldjax.plots import canvas
-from seldjax.plots.canvas import BLUE, COLOURS, GREY, ORANGE, ROW, Picture, heading
+from seldjax.plots.canvas import BLUE, COLOURS, GREY, ORANGE, ROW, Picture
 
 MAX_BARS = 30
 _ERRORS = ("er", "le", "rde", "seld")  # the scores of which less is better

@@ -9,6 +9,7 @@ import numpy as np
 from seldjax.data.dataset import Recording
 from seldjax.data.identity import digest
 from seldjax.errors import UserError
+from seldjax.phrases import some
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,7 +48,7 @@ class DataRecord:
             if names:
                 raise UserError(
                     f"{run} {verb} on {len(names)} of the {len(recordings)} {split} recordings "
-                    f"({_some(names)}), so they are not held out. Use recordings it has not seen."
+                    f"({some(names)}), so they are not held out. Use recordings it has not seen."
                 )
 
     def differences(self, saved: "DataRecord") -> list[str]:
@@ -61,7 +62,7 @@ class DataRecord:
             changed = [name for name in now if then.get(name, now[name]) != now[name]]
             kinds = {"new": now.keys() - then, "gone": then.keys() - now, "changed": changed}
             found += [
-                f"{split} data: {len(names)} {kind} ({_some(sorted(names))})"
+                f"{split} data: {len(names)} {kind} ({some(sorted(names))})"
                 for kind, names in kinds.items()
                 if names
             ]
@@ -72,7 +73,3 @@ def fingerprint(recording: Recording, ids: Sequence[str]) -> str:
     table = recording.frames if recording.spans is None else recording.spans
     columns = () if table is None else dataclasses.astuple(table)
     return digest(tuple(ids), recording.tags, np.asarray(columns, np.float32).tobytes())
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:2]) + (", ..." if len(names) > 2 else "")

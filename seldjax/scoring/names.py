@@ -7,6 +7,7 @@ from pathlib import Path
 
 from seldjax.errors import UserError
 from seldjax.formats.files import find_files
+from seldjax.phrases import some
 
 _SUFFIX = re.compile(r"\.[A-Za-z][A-Za-z0-9]{1,3}$")  # not the end of "Y00_30.000_40.000"
 _SHOWN = 20
@@ -44,15 +45,10 @@ def match(names: Sequence[str], references: Sequence[str], source: Path) -> dict
         left = [name for name in ours[ending] if name not in found]
         if left and (wanting := [r for r in theirs[ending] if places[r] in free]):
             raise UserError(
-                f"{source}: cannot tell which of {listed(left)} goes with which reference "
-                f"({listed(wanting)}). Use the same folders and names on both sides."
+                f"{source}: cannot tell which of {some(left)} goes with which reference "
+                f"({some(wanting)}). Use the same folders and names on both sides."
             )
     return found
-
-
-def listed(names: Sequence[str]) -> str:
-    shown = ", ".join(name if name.isprintable() else repr(name) for name in names[:_SHOWN])
-    return shown + (f" and {len(names) - _SHOWN} more" if len(names) > _SHOWN else "")
 
 
 def unmatched_notes(missing: Sequence[str], extra: Sequence[str]) -> list[str]:
@@ -60,7 +56,7 @@ def unmatched_notes(missing: Sequence[str], extra: Sequence[str]) -> list[str]:
         "With no prediction file, so scored as all missed": missing,
         "Not in the reference, so left out": extra,
     }
-    return [f"{what} ({len(names)}): {listed(names)}." for what, names in groups.items() if names]
+    return [f"{what} ({len(n)}): {some(n, _SHOWN)}." for what, n in groups.items() if n]
 
 
 def _by_ending(names: Sequence[str]) -> dict[tuple[str, ...], list[str]]:

@@ -16,7 +16,8 @@ from seldjax.formats.frame_scores import read_scores
 from seldjax.formats.tables import read_table
 from seldjax.metrics import psds, sed
 from seldjax.metrics.report import Report
-from seldjax.scoring.names import files_by_name, listed, match, unmatched_notes
+from seldjax.phrases import counted, some
+from seldjax.scoring.names import files_by_name, match, unmatched_notes
 
 
 @dataclasses.dataclass
@@ -35,8 +36,8 @@ class _Truth:
         places = match(names, self.clips, source)
         if names and not places:
             raise UserError(
-                f"No clip of {source} (such as {listed(names[:1])}) is in {self.path} (which has "
-                f"{listed(self.clips[:1])}). Check that both are of the same set."
+                f"No clip of {source} ({some(names, 1)}) is in {self.path} (which has "
+                f"{some(self.clips, 1)}). Check that both are of the same set."
             )
         self.strangers.update(name for name in names if name not in places)
         return places
@@ -50,10 +51,10 @@ class _Truth:
     def read_scores(self, path: Path) -> FrameScores:
         scores, names = read_scores(path)
         if unknown := [name for name in names if name not in self.classes]:
-            raise UserError(f"{path}: {listed(unknown)} is no class. Correct it, or {ADD_CLASS}.")
+            raise UserError(f"{path}: {some(unknown)} is no class. Correct it, or {ADD_CLASS}.")
         needed = (self.classes[label] for label in np.unique(self.spans.label))
         if absent := [name for name in needed if name not in names]:
-            raise UserError(f"{path} has no scores for {listed(absent)}. Add a column for each.")
+            raise UserError(f"{path} has no scores for {some(absent)}. Add a column for each.")
         values = np.zeros((len(scores.values), len(self.classes)))
         values[:, [self.classes.index(name) for name in names]] = scores.values
         return FrameScores(scores.edges, values)
@@ -76,7 +77,7 @@ def score_sed(
     notes = [*report.notes, *unmatched_notes([], sorted(truth.strangers))]
     if classes is None:
         notes.append(f"{len(truth.classes)} classes: the reference's labels and DESED's ten.")
-    title = f"sed, {truth.annotated} clip{'s' * (truth.annotated > 1)}"
+    title = f"sed, {counted(truth.annotated, 'clip')}"
     return Report(report.overall, by_class, title, tuple(notes))
 
 
@@ -96,7 +97,7 @@ def _read_truth(path: Path, classes: tuple[str, ...] | None, durations: Path | N
     places = match(list(seconds), clips, durations)
     names = {clips[place]: name for name, place in places.items()}
     if absent := [clip for clip in clips if clip not in names]:
-        raise UserError(f"{durations} has no duration for {listed(absent)}. Add a row for each.")
+        raise UserError(f"{durations} has no duration for {some(absent)}. Add a row for each.")
     clips += [name for name in seconds if name not in places]
     lengths = np.array([seconds[names.get(clip, clip)] for clip in clips])
     return _Truth(path, classes, spans, clips, len(events), lengths)

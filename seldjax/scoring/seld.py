@@ -10,7 +10,8 @@ from seldjax.formats.classes import STARSS, TAU_NIGENS_2020, TAU_NIGENS_2021
 from seldjax.formats.seld_labels import read_frame_files
 from seldjax.metrics import seld
 from seldjax.metrics.report import Report
-from seldjax.scoring.names import files_by_name, listed, match, unmatched_notes
+from seldjax.phrases import counted, folds_named, some
+from seldjax.scoring.names import files_by_name, match, unmatched_notes
 
 _PRESETS = {
     "dcase2020": TAU_NIGENS_2020,
@@ -59,9 +60,9 @@ def score_seld(
     report = seld.score(counts, metric=metric, classes=classes)
     if intervals:
         report = report.within(seld.intervals(pairs, metric=metric, classes=count))
-    title = f"{metric}, {len(pairs)} file{'s' * (len(pairs) > 1)}, {count} classes"
-    if folds := sorted({fold for name in ref_files if (fold := _fold(name)) is not None}):
-        title += f", fold{'s' * (len(folds) > 1)} {', '.join(map(str, folds))}"
+    title = f"{metric}, {counted(len(pairs), 'file')}, {count} classes"
+    if folds := {fold for name in ref_files if (fold := _fold(name)) is not None}:
+        title += f", {folds_named(folds)}"
     return Report(report.overall, report.by_class, title, (*notes, *unmatched, *report.notes))
 
 
@@ -76,8 +77,8 @@ def _pair_files(ref: Path, pred: Path) -> tuple[dict[str, Path], dict[str, Path]
     places = match(list(predictions), names, pred)
     if not places:
         raise UserError(
-            f"No file of {pred} (such as {listed(list(predictions)[:1])}) has the name of one in "
-            f"{ref} (such as {listed(names[:1])}). Name each prediction after its reference."
+            f"No file of {pred} ({some(predictions, 1)}) has the name of one in "
+            f"{ref} ({some(names, 1)}). Name each prediction after its reference."
         )
     paired = {names[place]: predictions[name] for name, place in places.items()}
     folds = set(map(_fold, paired))

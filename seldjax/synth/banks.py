@@ -145,7 +145,7 @@ def _index(foreground: Path) -> tuple[dict[str, list[_Clip]], list[str]]:
         raise UserError(f"{foreground} has no class folders. Put each class's sounds in a folder.")
     clips: dict[str, list[_Clip]] = {}
     silent = []
-    for path, spans in zip(paths, output.in_threads(_active_spans, paths), strict=True):
+    for path, spans in zip(paths, output.run_jobs(_active_spans, paths), strict=True):
         folder = path.relative_to(foreground).parts[0]
         name = re.sub(r"(?<=.)(_nOn|_nOff)+$", "", folder)
         marks = folder.removeprefix(name)

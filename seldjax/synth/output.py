@@ -20,10 +20,10 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 
-def in_threads(
+def run_jobs(
     work: Callable[[Job], Result], jobs: Sequence[Job], progress: Progress | None = None
 ) -> list[Result]:
-    """`work` of each job, in order."""
+    """`work` of each job, in order. No thread outlives the call, so its folder can be removed."""
     results = []
     # pyloudnorm edits the process's warning filters, and threads restore them out of order.
     with warnings.catch_warnings():

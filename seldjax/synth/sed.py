@@ -14,7 +14,7 @@ from seldjax.formats import event_tables, tables
 from seldjax.formats.audio import write_wav
 from seldjax.formats.classes import write_classes
 from seldjax.synth import banks, checks, signals
-from seldjax.synth.output import Progress, in_threads, new_folder
+from seldjax.synth.output import Progress, new_folder, run_jobs
 from seldjax.synth.placement import SHORTEST_SECONDS, place
 
 # Each set's folder under audio/ and table under metadata/, and the part of the bank that it uses.
@@ -82,7 +82,7 @@ def write_dataset(
             write_wav(root / "audio" / folder / name, clip.audio, settings.sample_rate)
             return name, clip.events
 
-        clips = dict(zip(jobs, in_threads(write, jobs, progress), strict=True))
+        clips = dict(zip(jobs, run_jobs(write, jobs, progress), strict=True))
         for kind, count in counts.items():
             events = dict(clips[kind, index] for index in range(count))
             _write_labels(root / "metadata" / _SETS[kind][1], kind, events, settings.seconds)

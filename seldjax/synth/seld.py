@@ -10,16 +10,15 @@ import numpy as np
 from seldjax import geometry
 from seldjax.errors import UserError
 from seldjax.events import FRAME_SECONDS, Frames
-from seldjax.formats.audio import write_wav
+from seldjax.formats.audio import FORMATS, write_wav
 from seldjax.formats.classes import write_classes
 from seldjax.formats.seld_labels import write_frames
 from seldjax.synth import acoustics, banks, checks, signals
 from seldjax.synth.acoustics import SAMPLE_RATE
-from seldjax.synth.output import Progress, in_threads, new_folder
+from seldjax.synth.output import Progress, new_folder, run_jobs
 from seldjax.synth.placement import Placed, place
 
 _FOLDS = {"train": (1, 2, 3, 4), "val": (5,), "test": (6,)}
-_LAYOUTS = {"foa": ("foa",), "mic": ("mic",), "both": ("foa", "mic")}
 _DEGREES_PER_SECOND = (-40, -20, -10, 10, 20, 40)
 _UNLABELLED_METRES = (1.0, 2.0)
 _LOUDEST_DBFS = -28  # the direct sound's RMS at the highest SNR, in every scene
@@ -50,7 +49,7 @@ class SceneSettings:
         checks.number(self, "same_class_share", 0, 1)
         checks.interval(self, "reverb_seconds", 0, 10)
         checks.interval(self, "distance_metres", 0.2, 50)
-        if self.format not in tuple(_LAYOUTS):
+        if self.format not in tuple(FORMATS):
             raise UserError(f"synth.format is {self.format!r}. Give foa, mic or both.")
         if self.distance not in (False, True):
             raise UserError(f"synth.distance is {self.distance!r}. Give True or False.")
@@ -87,7 +86,7 @@ def write_dataset(
     """Writes a new dataset from `bank`, or from the built-in sounds. Returns notes for the user."""
     counts = {split: getattr(settings, f"{split}_scenes") for split in _FOLDS}
     jobs = [(split, index) for split in counts for index in range(counts[split])]
-    size = len(jobs) * len(_LAYOUTS[settings.format]) * round(settings.seconds * SAMPLE_RATE) * 8
+    size = len(jobs) * len(FORMATS[settings.format]) * round(settings.seconds * SAMPLE_RATE) * 8
     with new_folder(output, size) as root:
         sounds, notes = banks.load(bank, SAMPLE_RATE, [split for split in counts if counts[split]])
         write_classes(root / "classes.txt", sounds[jobs[0][0]].classes)
@@ -102,7 +101,7 @@ def write_dataset(
                 write_wav(root / f"{layout}_dev/{name}.wav", audio, SAMPLE_RATE)
             write_frames(root / f"metadata_dev/{name}.csv", scene.frames, centimetres=True)
 
-        in_threads(write, jobs, progress)
+        run_jobs(write, jobs, progress)
     return notes
 
 
@@ -122,7 +121,7 @@ def make_scene(rng: np.random.Generator, bank: banks.Bank, settings: SceneSettin
     room_seed = rng.integers(2**63)  # both formats hear one room and one noise
     audio = {
         layout: _render(np.random.default_rng(room_seed), sources, length, layout, reverb, noise)
-        for layout in _LAYOUTS[settings.format]
+        for layout in FORMATS[settings.format]
     }
     if (gain := signals.headroom_gain(*audio.values())) < 1:
         audio = {layout: mixture * gain for layout, mixture in audio.items()}

@@ -89,18 +89,16 @@ class SedScoring(AudioTask):
         counts = metrics.count(
             truth, self._decoder.spans(scores), classes=classes, durations=durations
         )
-        counts["clip"] = np.zeros((3, classes), int)
-        for recording, found in zip(recordings, detections, strict=True):
-            if recording.tags is not None:
-                tags = np.isin(np.arange(classes), recording.tags)
-                counts["clip"] += [tags & found.tags, tags, found.tags]
-        return counts
+        tags = [
+            (np.isin(np.arange(classes), recording.tags), found.tags)
+            for recording, found in zip(recordings, detections, strict=True)
+            if recording.tags is not None
+        ]
+        listed, heard = np.reshape(tags, (-1, 2, classes)).swapaxes(0, 1)
+        return counts | {"clip": metrics.count_tags(listed, heard)}
 
     def score(self, counts: Counts) -> Report:
-        report = metrics.score(counts, self.classes)
-        if counts["clip"][1].any():
-            report.overall["clip_f1"] = float(np.nanmean(metrics.f1(counts["clip"])))
-        return report
+        return metrics.score(counts, self.classes)
 
     def merit(self, report: Report) -> float:
         return sum(report.overall.get(name) or 0 for name in ("clip_f1", "intersection_f1"))

@@ -49,6 +49,13 @@ def test_progress_then_a_table_that_names_its_folds(train):
     assert again.splitlines()[-1] == output.splitlines()[-1]
 
 
+def test_a_finished_run_prints_its_scores_without_its_features(train, tmp_path):
+    first = train()
+    again = train("seld", {"data.cache_dir": tmp_path / "empty"})
+    assert again.splitlines()[-1] == first.splitlines()[-1]
+    assert not (tmp_path / "empty/features").exists()
+
+
 def test_a_resume_takes_moved_data_and_more_steps_but_no_other_change(train, datasets, tmp_path):
     train()
     moved = shutil.copytree(datasets["seld"], tmp_path / "moved")
@@ -71,6 +78,16 @@ def test_the_default_folder_ignores_what_a_resume_may_change():
 
     assert folder() == folder(**{"train.epochs": 99, "data.root": "elsewhere"}) != folder(seed=1)
     assert folder().startswith("runs/seld-small-")
+
+
+def test_default_folders_keep_their_names_across_releases():
+    names = [default_workdir(get_config(name)) for name in ("seld", "sed", "sed:small")]
+    assert names == [
+        "runs/seld-paper-8c615cea",
+        "runs/sed-paper-55844fee",
+        "runs/sed-small-6e778671",
+    ]
+    assert default_workdir(get_config("sed", {"augment.mix": 0.3})) != names[1]
 
 
 def test_a_bare_config_is_the_demo_only_without_data(command, tmp_path):
@@ -154,13 +171,31 @@ def test_profile_writes_a_trace(train, tmp_path):
             "seld",
             {"model.tracks": 3, "augment.mix": 0.5, "predict.swaps": True, "predict.tune": True},
         ),
-        ("sed", {"augment.fastest": 1.5, "augment.mixup": 0.5, "predict.boxes_seconds": 0.5}),
+        (
+            "sed",
+            {
+                "augment.fastest": 1.5,
+                "augment.mixup": 0.5,
+                "augment.mix": 0.5,
+                "predict.boxes_seconds": 0.5,
+            },
+        ),
     ],
 )
 def test_other_recipes_train_and_are_scored(task, more, datasets, tmp_path):
     run = seldjax.train(tiny(task, datasets[task], more), tmp_path)
     assert np.isfinite([row["loss"] for row in run.history]).all()
     assert run.evaluate() == run.metrics["test"]
+
+
+@pytest.mark.parametrize("task", ["seld", "sed"])
+def test_the_best_recipe_trains_and_is_scored(task, datasets, tmp_path):
+    fields = {"train.steps": 2, "train.batch_size": 4, "data.held_out": 0.25}
+    run = seldjax.train(
+        get_config(f"{task}:best", fields | {"data.root": datasets[task]}), tmp_path
+    )
+    assert np.isfinite([row["loss"] for row in run.history]).tolist() == [True, True]
+    assert run.evaluate() == run.metrics["test"] != {}
 
 
 def test_distance_goes_from_synth_to_the_2024_score(command, tmp_path):

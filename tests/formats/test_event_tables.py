@@ -117,6 +117,11 @@ def test_splits(path):
     assert tables.read_splits(path) == {"a": "train", "b": "val"}
 
 
+def test_a_total_row_is_no_clip(path):
+    text = "filename,duration\na.wav,10\ntotal.wav,4\nTotal,14\n"
+    assert tables.read_durations(saved(path, text)) == {"a.wav": 10, "total.wav": 4}
+
+
 def test_a_duration_may_repeat_but_not_change(path):
     text = "filename\tduration\na.wav\t10\na.wav\t10.0\n"
     assert tables.read_durations(saved(path, text)) == {"a.wav": 10}

@@ -94,8 +94,16 @@ def test_counts_add_across_clips():
 
 def test_clip_f1():
     ref = np.array([[1, 1, 0], [1, 0, 0]], bool)
-    assert sed.clip_f1(ref, np.array([[1, 0, 1], [0, 0, 0]], bool)) == pytest.approx(1 / 3)
-    assert sed.clip_f1(ref[:0], ref[:0]) is None
+    pred, counts = (
+        np.array([[1, 0, 1], [0, 0, 0]], bool),
+        sed.count(Spans.of(), Spans.of(), classes=3),
+    )
+    tagged = sed.score(counts | {"clip": sed.count_tags(ref, pred)}, "abc")
+    assert tagged.overall["clip_f1"] == pytest.approx(1 / 3)
+    assert (
+        "clip_f1"
+        not in sed.score(counts | {"clip": sed.count_tags(ref[:0], pred[:0])}, "abc").overall
+    )
 
 
 def test_report_adds_psds_and_says_which_kind():

@@ -9,10 +9,9 @@ from seldjax.data.layouts import desed, folds, own
 from seldjax.data.layouts.listing import Folder, Listing
 from seldjax.data.layouts.splits import make_dataset
 from seldjax.errors import UserError
+from seldjax.formats.audio import FORMATS
 
 __all__ = ["find_sed", "find_seld"]
-
-_FORMATS = {"foa": ("foa",), "mic": ("mic",), "both": ("foa", "mic")}
 
 
 def find_seld(
@@ -38,7 +37,7 @@ def find_seld(
         held_out: the share of training recordings in each split that the dataset lacks.
         classes: a run's classes, onto which the labels are mapped by name.
     """
-    if format not in (None, *_FORMATS):
+    if format not in (None, *FORMATS):
         raise UserError(f"data.format is {format!r}. Use foa, mic or both.")
 
     def list_root(folder: Folder, layouts: tuple[str, ...] | None, asked: folds.Folds) -> Listing:
@@ -47,7 +46,7 @@ def find_seld(
         return own.list_seld(folder, layouts, asked)
 
     asked = {"train": train_folds, "val": val_folds, "test": test_folds}
-    main = list_root(Folder.scan(root), _FORMATS.get(format or ""), asked)
+    main = list_root(Folder.scan(root), FORMATS.get(format or ""), asked)
     list_extra = functools.partial(
         list_root, layouts=main.layouts, asked=dict.fromkeys(SPLITS, None)
     )

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from seldjax.data.layouts import listing
-from seldjax.data.layouts.listing import Entry, Folder, Labels, Listing, count, some, stem_of
+from seldjax.data.layouts.listing import Entry, Folder, Labels, Listing, stem_of
 from seldjax.errors import UserError
 from seldjax.formats import classes as presets
 from seldjax.formats import event_tables
+from seldjax.phrases import counted, some
 
 _TABLE = re.compile(
     r"(?P<base>(.*/)?)metadata/(?P<path>"
@@ -72,7 +73,7 @@ def list_desed(folder: Folder, needed: Collection[str]) -> Listing:
             entries.append(Entry(name, found, s.source, s.split, read, spare if read else ()))
         if extra and s.kind != "unlabeled":
             fate = "used as unlabeled" if s.split == "train" else "left out"
-            notes.append(f"{count(len(extra), 'clip')} not in {s.table}, {fate}: {some(extra)}.")
+            notes.append(f"{counted(len(extra), 'clip')} not in {s.table}, {fate}: {some(extra)}.")
 
     unused = set()
     for name in unlisted:

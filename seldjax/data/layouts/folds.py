@@ -13,6 +13,7 @@ from seldjax.errors import UserError
 from seldjax.events import Frames
 from seldjax.formats import classes as presets
 from seldjax.formats.seld_labels import read_frames
+from seldjax.phrases import folds_named
 
 Folds = Mapping[str, Sequence[int] | None]  # by split; None for the dataset's own
 
@@ -94,9 +95,9 @@ def list_folds(
     lacking = set(edition.folds["train"]) - set(chosen["train"])
     if lacking and asked["train"] is None and folder.classes is None:
         why = ", the synthetic set that the challenge baseline adds" * (lacking == {1, 2})
-        notes.append(f"No audio of training {_named(lacking)}{why * (edition is _STARSS)}.")
+        notes.append(f"No audio of training {folds_named(lacking)}{why * (edition is _STARSS)}.")
     title = edition.name if classes == edition.classes else f"{edition.name} layout"
-    origins = {split: _named(folds) for split, folds in chosen.items() if folds}
+    origins = {split: folds_named(folds) for split, folds in chosen.items() if folds}
     return Listing(
         folder.root, title, classes, edition.metric, layouts, entries, origins, notes, faults
     )
@@ -165,8 +166,9 @@ def _choose_folds(
     for a, b in itertools.combinations(SPLITS, 2):
         if shared := chosen[a] & chosen[b]:
             raise UserError(
-                f"data.{a}_folds ({_named(wanted[a])}) and data.{b}_folds ({_named(wanted[b])}) "
-                f"share {_named(shared)}. Set both, so that each fold is in one split."
+                f"data.{a}_folds ({folds_named(wanted[a])}) and data.{b}_folds "
+                f"({folds_named(wanted[b])}) share {folds_named(shared)}. Set both, so that each "
+                "fold is in one split."
             )
     faults = {}
     for split in SPLITS:
@@ -174,17 +176,13 @@ def _choose_folds(
         # Of the dataset's own folds, training needs any one, and validation can be held out.
         if absent and (asked[split] is not None or (split != "val" and not chosen[split])):
             faults[split] = (
-                f"{root} has no audio of {_named(absent)}, which the {split} split needs; it has "
-                f"{_named(present)}. Add it, or set data.{split}_folds."
+                f"{root} has no audio of {folds_named(absent)}, which the {split} split needs; it "
+                f"has {folds_named(present)}. Add it, or set data.{split}_folds."
             )
     if not wanted["train"]:
-        faults["train"] = f"data.train_folds is empty. Choose from {_named(present)}."
+        faults["train"] = f"data.train_folds is empty. Choose from {folds_named(present)}."
     return chosen, faults
 
 
 def _read_labels(path: Path, own: Sequence[str], classes: Sequence[str]) -> Frames:
     return renumbered(read_frames(path, centimetres=True, classes=len(own)), own, path, classes)
-
-
-def _named(folds: Collection[int]) -> str:
-    return f"fold{'s' * (len(folds) > 1)} {', '.join(map(str, sorted(folds)))}"

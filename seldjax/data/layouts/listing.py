@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -15,6 +15,7 @@ from seldjax.formats.audio import AUDIO_SUFFIXES
 from seldjax.formats.classes import read_classes
 from seldjax.formats.event_tables import to_spans
 from seldjax.formats.files import find_files
+from seldjax.phrases import some
 
 Labels = Frames | Spans | tuple[int, ...]
 
@@ -121,13 +122,3 @@ def renumbered(frames: Frames, own: Sequence[str], path: Path, classes: Sequence
     used, rows = np.unique(frames.label, return_inverse=True)
     indices = np.array(class_indices((own[i] for i in used), path, classes), np.int64)
     return dataclasses.replace(frames, label=indices[rows])
-
-
-def some(names: Collection[object], most: int = 3) -> str:
-    """The first few names, and how many more there are."""
-    shown = ", ".join(map(str, list(names)[:most]))
-    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

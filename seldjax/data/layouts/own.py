@@ -7,11 +7,12 @@ from pathlib import Path
 
 from seldjax.data.dataset import SPLITS
 from seldjax.data.layouts import folds, listing
-from seldjax.data.layouts.listing import Entry, Folder, Labels, Listing, count, some
+from seldjax.data.layouts.listing import Entry, Folder, Labels, Listing
 from seldjax.data.layouts.own_labels import Labelled, find_labels
 from seldjax.decoding.accdoa import events_to_frames
 from seldjax.errors import UserError
 from seldjax.events import Event, Frames
+from seldjax.phrases import counted, some
 
 _NAME = "your own dataset"
 _SPLIT_NAMES = {
@@ -86,7 +87,7 @@ def list_sed(folder: Folder) -> Listing:
     notes = []
     if left := [name for name in unlabeled if _named_split(name) != "train"]:
         notes.append(
-            f"Left out {count(len(left), 'recording')} with no labels ({some(left)}). To learn "
+            f"Left out {counted(len(left), 'recording')} with no labels ({some(left)}). To learn "
             "from such audio, move it into a folder named unlabeled."
         )
     return _listing(folder, labels, "sed", ("mono",), entries, notes)

@@ -8,12 +8,13 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from seldjax.data.layouts.listing import Folder, some, stem_of
+from seldjax.data.layouts.listing import Folder, stem_of
 from seldjax.errors import UserError
 from seldjax.events import Event
 from seldjax.formats import event_tables
 from seldjax.formats.label_tracks import read_label_track
 from seldjax.formats.tables import read_table
+from seldjax.phrases import some
 
 _TRACK_ENDING = re.compile(r"((\.Table\.\d+)?\.selections|[._ -]labels?)$", re.IGNORECASE)
 _TABLE_NAME = re.compile(r"(events|labels|annotations|train|val|validation|test)\.[tc]sv", re.I)

@@ -7,11 +7,12 @@ import xxhash
 
 from seldjax import limits
 from seldjax.data.dataset import SPLITS, Dataset, Recording, Split
-from seldjax.data.layouts.listing import Entry, Listing, count, some
+from seldjax.data.layouts.listing import Entry, Listing
 from seldjax.errors import UserError
 from seldjax.events import Frames, Spans
 from seldjax.formats import audio
 from seldjax.metrics.sed import merge_overlaps
+from seldjax.phrases import counted, some
 
 
 def make_dataset(
@@ -44,7 +45,7 @@ def make_dataset(
         added = _training_entries(extra, f"extra{number}")
         entries["train"] += added
         origins["train"].append(f"{extra.origins['train']} of extra root {number}")
-        notes.append(f"{extra.root} adds {count(len(added), 'training recording')}.")
+        notes.append(f"{extra.root} adds {counted(len(added), 'training recording')}.")
         notes += [f"{extra.root}: {note}" for note in extra.notes]
 
     found = {}
@@ -56,7 +57,7 @@ def make_dataset(
             _refuse_empty(main, split, found[split], made)
         if held := sum(bool(e.audio) for e in entries[split] if e.split != split):
             notes.append(
-                f"Held out {count(held, 'training recording')} as the {split} split, "
+                f"Held out {counted(held, 'training recording')} as the {split} split, "
                 f"chosen by name with data.split_seed={split_seed}."
             )
         if missing := found[split].missing:
@@ -90,7 +91,7 @@ def _training_entries(extra: Listing, prefix: str) -> list[Entry]:
 
 def _read_split(entries: Sequence[Entry], origin: str, classes: Sequence[str]) -> Split:
     if faults := [entry.fault for entry in entries if entry.fault]:
-        others = f" ({count(len(faults), 'recording')} cannot be used.)" * (len(faults) > 1)
+        others = f" ({counted(len(faults), 'recording')} cannot be used.)" * (len(faults) > 1)
         raise UserError(faults[0] + others)
     recordings = tuple(_read(entry, classes) for entry in entries if entry.audio)
     return Split(recordings, origin, tuple(entry.name for entry in entries if not entry.audio))
@@ -143,5 +144,7 @@ def _merge_overlaps(split: Split, name: str, notes: list[str]) -> Split:
                 recordings[i] = dataclasses.replace(recording, spans=merged)
     if clips:
         action = "left as they are for the scorer" if name == "test" else "merged"
-        notes.append(f"{name}: {count(overlaps, 'same-class overlap')} in {some(clips)}, {action}.")
+        notes.append(
+            f"{name}: {counted(overlaps, 'same-class overlap')} in {some(clips)}, {action}."
+        )
     return dataclasses.replace(split, recordings=tuple(recordings))
