@@ -1,6 +1,7 @@
 """What each addition to the papers gives: a shortened `medium`, with one thing changed."""
 
 import argparse
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -41,8 +42,6 @@ ARMS: dict[str, list[Changes]] = {
         {"augment.mix": 0.0},
         {"augment.bin_shift": 0},
         {"augment.level_db": 0.0, "augment.band_gain_db": 0.0},
-        {"train.clip_norm": 0.05},
-        {"model.tracks": 3},
     ],
     "sed": [
         {},
@@ -54,13 +53,19 @@ ARMS: dict[str, list[Changes]] = {
         {"augment.mix": 0.0},
         {"augment.band_gain_db": 0.0},
         {"augment.frame_shift": 0},
+        {"augment.band_gain_db": 0.0, "augment.frame_shift": 0},
         {"train.clip_norm": 0.0},
         {"augment.mixup": 0.5},
         {"augment.time_mask": 20},
-        {"loss.consistency_weight": 2.0, "train.shares": (1, 1, 1), "train.batch_size": 12},
-        {"model.block": "dynamic", "train.epoch_steps": 800},  # which take about as long
+        # These take about as long as the others, and compare with each other.
+        {"model.block": "glu", "train.epoch_steps": 800},
+        {"model.block": "dynamic", "train.epoch_steps": 800},
     ],
 }
+
+
+def name_of(changes: Changes) -> str:
+    return ", ".join(f"{field}={value}" for field, value in changes.items()) or "none"
 
 
 def needs_training(changes: Changes) -> bool:
@@ -84,7 +89,7 @@ def measure(config: ConfigDict, arms: list[Changes], workdir: Path, seeds: int) 
     columns, rows = COLUMNS[config.task], []
     for changes in arms:
         trained = changes if needs_training(changes) else {}
-        name = ", ".join(f"{field}={value}" for field, value in changes.items()) or "none"
+        name = name_of(changes)
         (run,) = seldjax.ablate(config, {name: trained}, workdir, seeds).runs.values()
         each = scores_of(run, changes)
         rows.append([name, *(format_seeds([s[split][k] for s in each], k) for split, k in columns)])
@@ -99,10 +104,14 @@ def main() -> None:
     parser.add_argument("root", help="make_rooms.py's seld or sed-tuning")
     parser.add_argument("--workdir", type=Path, default=Path("runs/additions"))
     parser.add_argument("--seeds", type=int, default=2)
+    parser.add_argument("--steps", type=int, help="instead of the short default")
+    parser.add_argument("--only", default="", help="a regular expression for the rows' names")
     args = parser.parse_args()
     fields = {"data.root": args.root, **SHORTENED[args.task]}
+    fields |= {"train.epoch_steps": args.steps} if args.steps else {}
+    arms = [arm for arm in ARMS[args.task] if re.search(args.only, name_of(arm))]
     config = seldjax.get_config(f"{args.task}:medium", fields)
-    print(measure(config, ARMS[args.task], args.workdir, args.seeds))
+    print(measure(config, arms, args.workdir, args.seeds))
 
 
 if __name__ == "__main__":

@@ -142,8 +142,10 @@ MEDIUM = SMALL | {
 BEST = MEDIUM | {
     "model.channels": (64, 128, 256),
     "model.width": 256,
+    "loss.consistency_weight": 2.0,
     "train.epochs": 10,
     "train.batch_size": 48,
+    "train.shares": (1, 1, 1),
     "train.learning_rate": 2e-3,
 }
 
