@@ -97,8 +97,7 @@ def shift_frequency_maps(
 
 def roll_frames(x: jax.Array, shift: jax.Array) -> jax.Array:
     """Delays each row of (batch, frames, ...) by its own `shift`, circularly."""
-    source = (jnp.arange(x.shape[1]) - shift[:, None]) % x.shape[1]
-    return jax.vmap(lambda row, i: jnp.take(row, i, axis=0, mode="clip"))(x, source)
+    return jax.vmap(lambda row, by: jnp.roll(row, by, axis=0))(x, shift)
 
 
 def add_noise(key: jax.Array, mel: jax.Array, *, snr: jax.Array | float) -> jax.Array:

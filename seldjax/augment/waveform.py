@@ -55,17 +55,24 @@ def _oversampled_istft(spectrum: jax.Array) -> jax.Array:
     return added.ravel() * (OVERSAMPLING * size / overlap / np.sum(window**2))
 
 
-def _interpolate(audio: jax.Array, start: int, step: jax.Array, count: int) -> jax.Array:
-    """Lagrange interpolation at `start + i * step / FRACTION`."""
-    high, low = jnp.divmod(jnp.arange(count), FRACTION)
-    whole, part = jnp.divmod(low * step, FRACTION)
-    index, fraction = start + high * step + whole, part / FRACTION
+def _interpolate(audio: jax.Array, step: jax.Array, most_step: int, count: int) -> jax.Array:
+    """Lagrange interpolation at `i * step / FRACTION` samples after the taps' margin.
+
+    The fractions repeat every `FRACTION` outputs. So it gathers rows that hold a sample of each
+    such period, as gathering single samples is slow on a TPU.
+    """
+    periods, width = -(-count // FRACTION), most_step + len(TAPS)
+    audio = jnp.pad(audio, (0, max(periods * most_step + width - len(audio), 0)))
+    cut = functools.partial(lax.dynamic_slice_in_dim, audio, slice_size=width)
+    rows = jax.vmap(cut, out_axes=1)(jnp.arange(periods) * step)
+    whole, part = jnp.divmod(jnp.arange(FRACTION) * step, FRACTION)
+    fraction = part[:, None] / FRACTION
     taps = (
-        jnp.take(audio, index + tap, mode="clip")
+        jnp.take(rows, whole + tap - TAPS[0], axis=0, mode="clip")
         * math.prod((fraction - other) * (1 / (tap - other)) for other in TAPS if other != tap)
         for tap in TAPS
     )
-    return functools.reduce(jnp.add, taps)
+    return functools.reduce(jnp.add, taps).T.ravel()[:count]
 
 
 def stretch_and_shift(
@@ -83,8 +90,10 @@ def stretch_and_shift(
     chex.assert_rank([audio, rate, semitones], [1, 0, 0])
     step = jnp.round(2 ** (semitones / 12) * OVERSAMPLING * FRACTION).astype(jnp.int32)
     pitch = step / (OVERSAMPLING * FRACTION)
-    frames = math.ceil((len(audio) * 2 ** (most_semitones / 12) + FFT_SIZE) / HOP)
+    highest = 2 ** (most_semitones / 12)
+    frames = math.ceil((len(audio) * highest + FFT_SIZE) / HOP)
     spectrum = _vocode(audio, rate / pitch, frames, backend)
     below_nyquist = jnp.arange(FFT_SIZE // 2 + 1) * pitch <= FFT_SIZE // 2
     stretched = _oversampled_istft(backend.barrier(jnp.where(below_nyquist, spectrum, 0)))
-    return _interpolate(backend.barrier(stretched), FFT_SIZE // 2 * OVERSAMPLING, step, len(audio))
+    stretched = backend.barrier(stretched[FFT_SIZE // 2 * OVERSAMPLING + TAPS[0] :])
+    return _interpolate(stretched, step, math.ceil(highest * OVERSAMPLING * FRACTION), len(audio))
