@@ -4,6 +4,10 @@ from seldjax.errors import UserError
 
 MAX_CLASSES = 1_000
 MAX_CHANNELS = 256
+MAX_MICROPHONES = 32  # of an array
+MAX_APERTURE = 1.5  # metres; past it, a source in a room has no one direction
+MAX_RESPONSE_SECONDS = 30
+MAX_RESPONSE_METRES = 100
 MIN_SAMPLE_RATE = 1_000
 MAX_SAMPLE_RATE = 768_000
 MAX_PEAK = 100  # of float samples: 40 dB over full scale

@@ -94,13 +94,13 @@ def _run(flags: Namespace) -> None:
             options = _pick(flags, f"data split metric intervals {grammar.DATA_FLAGS}")
             _show(seldjax.load(flags.workdir).evaluate(**options).report, flags)
         case "predict":
-            options = _pick(flags, "mic ambisonics channel plot scores table audacity cartesian")
+            options = _pick(flags, grammar.COMMANDS["predict"][2])
             run = seldjax.load(flags.workdir)
             found = seldjax.predict_files(run, flags.input, flags.output, **options)
             print(f"{sum(map(len, found.values()))} events in {len(found)} files: {flags.output}")
         case "score":
             options = _pick(flags, "metric durations ref_columns pred_columns intervals")
-            options |= _pick(flags, "label_column min_confidence")
+            options |= _pick(flags, "label_column min_confidence array")
             if classes := flags.classes:
                 options["classes"] = (
                     int(classes) if classes.lstrip("-").isdecimal() else Path(classes)
@@ -114,7 +114,7 @@ def _run(flags: Namespace) -> None:
                 seldjax.train(_config(flags), flags.workdir)
             print(*seldjax.cross_validate(flags.workdir, flags.parts), sep="\n\n")
         case "features":
-            options = _pick(flags, "mic ambisonics channel")
+            options = _pick(flags, grammar.COMMANDS["features"][2])
             seldjax.write_features(_config(flags), flags.input, flags.output, **options)
         case "synth":
             seldjax.synthesise(_config(flags), flags.output, bank=flags.bank)

@@ -90,6 +90,14 @@ def paper_features(task, *layouts, **changes):
     return build(FeatureSpec, get_config(task).features, layouts=layouts, **changes)
 
 
+def plane_wave(array, direction, samples=4800):
+    """Noise from a unit direction, as (samples, channels) at 24 kHz."""
+    spectrum = np.fft.rfft(np.random.default_rng(0).normal(0, 0.1, samples))
+    lead = array.offsets @ direction / 343 * 24_000
+    turns = np.exp(2j * np.pi * np.fft.rfftfreq(samples) * lead[:, None])
+    return np.fft.irfft(spectrum * turns).T * (np.array(array.patterns) @ np.r_[1, direction])
+
+
 def in_float32(name=None, **changes):
     """A backend's forms at full precision, as this machine can run them."""
     backend = BACKENDS[name] if name else default_backend()

@@ -4,11 +4,11 @@ import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy  # whose modules load on first use
 from jax.typing import ArrayLike
-from scipy.special import betaincinv
 
 from seldjax.features.arrays import DEFAULT
-from seldjax.features.spec import KINDS, FeatureSpec
+from seldjax.features.spec import FeatureSpec
 from seldjax.features.spectral import from_decibels, to_decibels
 
 
@@ -27,13 +27,14 @@ def _blend_added(features: jax.Array, power: jax.Array) -> jax.Array:
     return share * features + (1 - share) * _neighbour(features)
 
 
-def _add_scenes(features: jax.Array, layout: str, spec: FeatureSpec) -> jax.Array:
+def _add_scenes(features: jax.Array, kinds: list[str], spec: FeatureSpec) -> jax.Array:
     """One layout's maps. Levels add, and each scene's spatial maps count by its share of them."""
-    level, spatial = from_decibels(features[..., :4], spec), features[..., 4:]
+    mels = kinds.count("mel")
+    level, spatial = from_decibels(features[..., :mels], spec), features[..., mels:]
     energy = level.sum(axis=-1, keepdims=True)
     share = energy / (energy + _neighbour(energy))
-    if layout == "mic":  # GCC-PHAT weighs all frequencies alike
-        share = share.mean(axis=-2, keepdims=True)
+    if "gcc" in kinds:  # which weighs all frequencies alike
+        share = jnp.where(np.isin(kinds[mels:], "gcc"), share.mean(axis=-2, keepdims=True), share)
     spatial = share * spatial + (1 - share) * _neighbour(spatial)
     return jnp.concatenate([to_decibels(level + _neighbour(level), spec), spatial], axis=-1)
 
@@ -59,8 +60,10 @@ def mix_scenes(
     packed = jnp.stack([(both * (rank == t + 1)).sum(axis=2) for t in range(tracks)], axis=2)
     fits = rank.max(axis=(1, 2, 3, 4)) <= tracks
     chosen = fits & (jax.random.uniform(key, fits.shape) < chance)
-    *parts, added = jnp.split(features, np.cumsum([len(KINDS[name]) for name in spec.layouts]), -1)
-    mixed = [_add_scenes(part, name, spec) for part, name in zip(parts, spec.layouts, strict=True)]
+    *parts, added = spec.by_layout(features)
+    mixed = [
+        _add_scenes(x, spec.kinds_of(n), spec) for x, n in zip(parts, spec.layouts, strict=True)
+    ]
     mixed.append(_blend_added(added, from_decibels(features[..., :1], spec)))
     return (
         _where_row(chosen, jnp.concatenate(mixed, axis=-1), features),
@@ -102,7 +105,9 @@ def mixup(
     # Beta's quantiles from a table: its sampler is a loop that is slow to compile.
     grid = np.linspace(0, 1, 257)
     chosen, quantile = jax.random.uniform(key, (2, len(labels), 1, 1))
-    share = jnp.where(chosen < chance, jnp.interp(quantile, grid, betaincinv(0.2, 0.2, grid)), 1)
+    share = jnp.where(
+        chosen < chance, jnp.interp(quantile, grid, scipy.special.betaincinv(0.2, 0.2, grid)), 1
+    )
     linear = jnp.concatenate([from_decibels(features[..., :1], spec), features[..., 1:]], axis=-1)
     mixed = share[..., None] * linear + (1 - share[..., None]) * _neighbour(linear)
     mixed = jnp.concatenate([to_decibels(mixed[..., :1], spec), mixed[..., 1:]], axis=-1)

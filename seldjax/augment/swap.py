@@ -8,29 +8,33 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
-from scipy.linalg import block_diag
 
 from seldjax.errors import UserError
 from seldjax.features.arrays import DEFAULT
 from seldjax.features.spec import FeatureSpec
-from seldjax.geometry import CAPSULE_PAIRS, FOA_AXES, capsule_order, symmetries
+from seldjax.microphones import MicArray
 from seldjax.ops.backend import Backend
 
 
-def _foa_maps(symmetry: np.ndarray) -> np.ndarray:
-    """A dipole's level does not depend on its sign; the intensity moves as a direction does."""
-    return block_diag(1, abs(symmetry)[np.ix_(FOA_AXES, FOA_AXES)], symmetry)
+def _block_diagonal(*blocks: np.ndarray) -> np.ndarray:
+    """As SciPy's, whose import would add a tenth to the start of `predict`."""
+    ends = np.cumsum([len(block) for block in blocks])
+    padded = (
+        np.pad(b, [(0, 0), (end - len(b), ends[-1] - end)])
+        for b, end in zip(blocks, ends, strict=True)
+    )
+    return np.concatenate([*padded])
 
 
-def _mic_maps(symmetry: np.ndarray) -> np.ndarray:
-    """A pair whose capsules change places gets -1, which stands for reversed lags."""
-    order = capsule_order(symmetry)
-    assert order is not None
-    pairs = np.zeros((6, 6))
-    for new, (m, n) in enumerate(CAPSULE_PAIRS):
-        old = CAPSULE_PAIRS.index((min(order[m], order[n]), max(order[m], order[n])))
-        pairs[new, old] = np.sign(order[n] - order[m])
-    return block_diag(np.eye(4)[order], pairs)
+def _swap_of_maps(symmetry: np.ndarray, microphone: MicArray, kinds: list[str]) -> np.ndarray:
+    """The (maps, maps) matrix that swaps one layout's maps, which are of these `kinds`."""
+    channels = abs(np.asarray(microphone.channel_swap(symmetry)))  # a level has no sign
+    first, second = np.transpose(microphone.pairs)
+    # A pair whose microphones change places gets -1, which stands for reversed lags.
+    pairs = channels[first][:, first] * channels[second][:, second]
+    pairs -= channels[first][:, second] * channels[second][:, first]
+    of_kind = {"mel": channels, "intensity": symmetry, "gcc": pairs, "phase": channels}
+    return _block_diagonal(*(of_kind[kind] for kind in dict.fromkeys(kinds)))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -105,13 +109,14 @@ class ChannelSwaps:
 
 @functools.cache
 def swaps_of(spec: FeatureSpec) -> ChannelSwaps:
-    """Returns the 16 swaps of FOA alone, or the 8 that MIC allows. Added maps stay as they are."""
-    directions = symmetries(mic="mic" in spec.layouts)
-    builders = [{"foa": _foa_maps, "mic": _mic_maps}[layout] for layout in spec.layouts]
-    added = np.eye(spec.maps - spec.own_maps)
-    maps = np.asarray(
-        [block_diag(*(build(s) for build in builders), added) for s in directions], np.float32
-    )
+    """Returns the swaps that the microphones allow. Added maps stay as they are."""
+    directions = min((each.symmetries for each in spec.microphones.values()), key=len)
+
+    def of_maps(symmetry: np.ndarray) -> np.ndarray:
+        own = (_swap_of_maps(symmetry, m, spec.kinds_of(n)) for n, m in spec.microphones.items())
+        return _block_diagonal(*own, np.eye(spec.maps - spec.own_maps))
+
+    maps = np.asarray([of_maps(symmetry) for symmetry in directions], np.float32)
     flipped = np.asarray((maps < 0) & spec.maps_of("gcc")[:, None], np.float32)
     return ChannelSwaps(np.asarray(directions, np.float32), maps + flipped, flipped, spec.mels)
 
@@ -123,7 +128,7 @@ def swap_channels(
 
     `features` is (batch, frames, bins, maps) before standardisation, and x, y, z lead the last axis
     of `labels`. `which` numbers the swap of each row, or of all: from 0 to 15 for FOA, and to 7
-    with MIC. Larger numbers wrap around.
+    with the tetrahedron. Larger numbers wrap around.
     """
     swaps = swaps_of(spec)
     which = jnp.broadcast_to(which, len(features)) % len(swaps)

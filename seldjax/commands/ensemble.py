@@ -36,6 +36,7 @@ def _check_alike(first: Run, other: Run) -> None:
         "a different task": lambda task: task.config.task,
         "other classes": lambda task: task.classes,
         "other features (data.format)": lambda task: task.features.layouts,
+        "another data.array": lambda task: task.features.array,
         "other model.tracks or model.distance": lambda t: (t.model.tracks, t.model.distance),
     }
     for trait, of in traits.items():
@@ -164,7 +165,7 @@ def _fit(
     configs = [stack.task.config.to_dict() for stack in members]
     folder.write_config(task.config, [part for run in runs for part in run.parts])
     folder.write_json(ENSEMBLE, {"origin": origin, "weights": weights.tolist(), "configs": configs})
-    folder.write_json(DATA, dataclasses.asdict(record))
+    folder.write_json(DATA, record.to_plain())
     if checkpoints.latest_step(folder.checkpoints) is None:
         with checkpoints.Writer(folder.checkpoints, task.classes) as writer:
             writer.save(0, {f"members{i}": stack.models for i, stack in enumerate(members)})

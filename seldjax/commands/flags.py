@@ -7,6 +7,14 @@ from typing import NoReturn
 
 from seldjax.errors import UserError
 
+
+def _numbers(text: str) -> tuple[int, ...]:
+    try:
+        return tuple(map(int, text.split(",")))
+    except ValueError:
+        raise argparse.ArgumentTypeError("give whole numbers, such as 2,3,4,5") from None
+
+
 OVERRIDE = "--config."
 FLAGS: dict[str, dict] = {
     "config": {"help": "a file or a packaged name, with any variant: configs/seld.py, sed:model3"},
@@ -26,12 +34,19 @@ FLAGS: dict[str, dict] = {
         "help": "the convention of FOA audio",
     },
     "channel": {"type": int, "help": "the only channel to hear, counted from 1 (SED)"},
+    "channels": {
+        "type": _numbers,
+        "metavar": "N,...",
+        "help": "the channels that hold an array's microphones, counted from 1 (SELD)",
+    },
+    "array": {"help": "a preset or a CSV of positions, to whose directions labels are folded"},
     "label-column": {"help": "the column of the labels that holds the class"},
     "min-confidence": {"type": float, "help": "labels with a lower confidence are no events"},
     "data": {"help": "a dataset to use instead of the run's own"},
     "split": {"default": "test", "help": "train, val, test (the default) or all"},
     "metric": {
-        "help": "dcase2020, dcase2021, dcase2022, dcase2024 or sed (default: by the labels)"
+        "help": "dcase2020, dcase2021, dcase2022, dcase2024, dcase2025 or sed (default: by the "
+        "labels)"
     },
     "ref": {"type": Path, "help": "the reference: a file or a folder"},
     "pred": {"type": Path, "help": "the predictions: a file or a folder"},
@@ -58,7 +73,8 @@ SWITCHES = {
     "profile": "write a trace of a few steps",
     "distributed": "join the hosts of a Cloud TPU or a Slurm job",
 }
-DATA_FLAGS = "ambisonics channel label-column min-confidence"  # each sets that field of `data`
+# Each of these sets that field of `data`.
+DATA_FLAGS = "ambisonics channel channels label-column min-confidence"
 # What each command does, the flags that it needs, and those that it can take.
 COMMANDS = {
     "train": (
@@ -70,13 +86,13 @@ COMMANDS = {
     "predict": (
         "find the events in audio",
         "workdir input output",
-        "mic ambisonics channel plot scores table audacity cartesian",
+        "mic ambisonics channel channels plot scores table audacity cartesian",
     ),
     "score": (
         "score any system's files",
         "ref pred",
         "metric classes durations ref-columns pred-columns label-column min-confidence "
-        "intervals json",
+        "array intervals json",
     ),
     "ensemble": ("fit class weights over runs", "members workdir", "data out-of-fold"),
     "cross-validate": (
@@ -84,7 +100,11 @@ COMMANDS = {
         "workdir",
         "config parts",
     ),
-    "features": ("write the features of audio", "config input output", "mic ambisonics channel"),
+    "features": (
+        "write the features of audio",
+        "config input output",
+        "mic ambisonics channel channels",
+    ),
     "synth": ("synthesise a labelled dataset", "config output", "bank"),
     "inspect": ("say what a dataset holds, and check it", "config", DATA_FLAGS),
 }

@@ -63,6 +63,7 @@ def predict_files(
     mic: str | os.PathLike | None = None,
     ambisonics: Convention | None = None,
     channel: int | None = None,
+    channels: Sequence[int] | None = None,
     **extras: bool,
 ) -> dict[str, list[Event]]:
     """Writes the events of each file, and returns them by file name. See `Extras`.
@@ -70,12 +71,13 @@ def predict_files(
     Files whose results are already in `output` are not predicted again. Those that cannot be read
     are named in an error at the end, after the others are written.
     """
-    options, channels, task = Extras(**extras), Channels(ambisonics, channel), run.task
+    options, task = Extras(**extras), run.task
+    stated = run.channels_for(ambisonics, channel, channels)
     require(
         task.has_directions or not options.cartesian,
         "--cartesian is for SELD runs, which have directions.",
     )
-    run.check_call(channels, has_mic=mic is not None)
+    run.check_call(has_mic=mic is not None)
     # An input named "events" must never take the name of the table, in this call or a later one.
     inputs = find_inputs(
         Path(input), Path(mic) if mic else None, run.record.layouts, taken=["events"]
@@ -85,10 +87,10 @@ def predict_files(
     tables = [name for name in (task.result_table, "events.csv" * options.table) if name]
     folder, model, failures = OutputFolder(Path(output)), run.signature(), list[UserError]()
     with folder.claimed([*tables, *(file for own in files.values() for file in own)]):
-        found = in_threads(lambda item: origin_of(item, model, channels, options.cartesian), inputs)
+        found = in_threads(lambda item: origin_of(item, model, stated, options.cartesian), inputs)
         origins = dict(zip(files, found, strict=True))
         folder.refuse_mixing(origins, files)
-        check_inputs([item.audio for item in inputs], channels)
+        check_inputs([item.audio for item in inputs], stated, run.record.array)
         left = [i for i in inputs if not folder.is_done(i.name, origins[i.name], files[i.name])]
         tables += [name for name in _TABLES if name not in tables and folder.owns(name)]
         with (
@@ -97,7 +99,7 @@ def predict_files(
             _tables_kept_current(folder, tables, model) as update_tables,
         ):
             done = len(inputs) - len(left)
-            for group in _extract(run, left, Path(scratch), channels, failures):
+            for group in _extract(run, left, Path(scratch), stated, failures):
                 detections = run.detect([extracted for _, extracted in group])
                 for (item, extracted), one in zip(group, detections, strict=True):
                     events, own = task.events(one, extracted.seconds), files[item.name]

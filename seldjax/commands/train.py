@@ -1,7 +1,6 @@
 """`train`: from a config to a finished run, resuming whatever was done before."""
 
 import contextlib
-import dataclasses
 import functools
 import os
 from collections.abc import Callable, Sequence
@@ -158,7 +157,7 @@ class Experiment:
         if not self.leads:
             return
         folder.write_config(self.config, self.parts)
-        folder.write_json(DATA, dataclasses.asdict(record))
+        folder.write_json(DATA, record.to_plain())
         if missing := [f"{n}\t{clip}\n" for n, split in splits.items() for clip in split.missing]:
             folder.write("missing_audio.txt", "".join(missing).encode(errors="surrogateescape"))
 

@@ -51,4 +51,7 @@ def from_plain(plain: Mapping[str, Any]) -> ConfigDict:
 
     if plain.get("task") not in TASKS:
         raise ValueError(f"its task is {plain.get('task')!r}")
-    return get_config(plain["task"], flatten(plain))
+    # Where a demo predates a field of `synth`, its variant's value makes the same data as then.
+    demo = flatten(get_config(f"{plain['task']}:demo")) if plain.get("variant") == "demo" else {}
+    later = {field: value for field, value in demo.items() if field.startswith("synth.")}
+    return get_config(plain["task"], later | flatten(plain))

@@ -44,7 +44,8 @@ class Recipes:
     synth: type  # the dataclass of `config.synth`
     paper: Mapping[str, Any]  # where the paper's recipe differs from the declared defaults
     variants: Mapping[str, Mapping[str, Any]]  # where each differs from the paper's
-    always_open: tuple[str, ...]  # fields that all our variants leave to be settled
+    additions: tuple[str, ...]  # fields that our variants turn on, and a run may predate
+    always_open: tuple[str, ...]  # other fields that all our variants leave to be settled
     planned: tuple[str, ...]  # those that `small`, `medium` and `best` also derive from the data
     decoding: tuple[str, ...]  # those that tuning replaces
 
@@ -76,7 +77,7 @@ class Recipes:
             f"Use one of {', '.join(self.variants)}.",
         )
         values = {**self.variants.get(variant, {}), "variant": variant}
-        left_open = self.always_open * (variant in OUR_VARIANTS)
+        left_open = (*self.additions, *self.always_open) * (variant in OUR_VARIANTS)
         left_open += self.planned * (variant in PLANNED_VARIANTS)
         plain: dict[str, Any] = {}
         for field, (default, kind, _) in self.fields.items():

@@ -8,6 +8,7 @@ from seldjax.features.spec import FeatureSpec
 from seldjax.formats.ambisonics import CONVENTIONS
 from seldjax.formats.audio import FORMATS
 from seldjax.losses import LossSpec
+from seldjax.microphones import PRESETS
 from seldjax.models.spec import ModelSpec
 from seldjax.settings import (
     AMOUNT,
@@ -102,9 +103,15 @@ class DataSpec:
     )
     array: str | None = setting(
         None,
-        one_of(["tetrahedron"]),
-        "Says that your own MIC recordings come from the challenge's array, which allows channel "
-        "swaps. It implies `format=mic`",
+        TEXT,
+        f"What recorded the audio: {', '.join(PRESETS)}, or a CSV with the header `x,y,z` and a "
+        "row for each channel, in metres. It implies `format=mic`, and `synth` obeys it",
+        task="seld",
+    )
+    channels: tuple[int, ...] | None = setting(
+        None,
+        each(count(1, limits.MAX_CHANNELS)),
+        "The channels that hold the array's microphones, counted from 1. By default all do",
         task="seld",
     )
     train_folds: tuple[int, ...] | None = setting(

@@ -166,8 +166,8 @@ RECIPES = Recipes(
     SoundscapeSettings,
     PAPER,
     VARIANTS,
+    additions=tuple(OUR_ADDITIONS),
     always_open=(
-        *OUR_ADDITIONS,
         *DECODING,
         "train.epoch_steps",
         "train.replicas",

@@ -3,7 +3,7 @@
 from typing import Any
 
 from seldjax.configs.recipes import OUR_ADDITIONS, PLANNED_FEATURES, Recipes
-from seldjax.synth.seld import SceneSettings
+from seldjax.synth.scenes import SceneSettings
 
 PAPER = {
     "model.dense": (256, 128),
@@ -23,8 +23,9 @@ SELDNET = {
     "model.dropout": 0.05,
     "model.dense": (128,),
 }
+ADDITIONS = OUR_ADDITIONS | {}
 SMALL = {
-    **OUR_ADDITIONS,
+    **ADDITIONS,
     **NO_MASKS,
     "data.prefer_foa": True,
     "features.average": 5,
@@ -99,6 +100,8 @@ VARIANTS: dict[str, dict[str, Any]] = {
         "synth.polyphony": 2,
         "synth.same_class_share": 0.0,
         "synth.reverb_seconds": (0.1, 0.3),
+        "synth.reflections": 0,
+        "synth.treble_decay": (1.0, 1.0),
     },
     "small": SMALL,
     "medium": MEDIUM,
@@ -109,7 +112,10 @@ RECIPES = Recipes(
     SceneSettings,
     PAPER,
     VARIANTS,
-    always_open=(*OUR_ADDITIONS, "predict.threshold", "augment.swap", "predict.swaps"),
+    additions=tuple(ADDITIONS),
+    always_open=(
+        *("features.parts", "model.distance", "augment.swap", "predict.threshold", "predict.swaps"),
+    ),
     planned=(*PLANNED_FEATURES, "train.window"),
     decoding=("predict.threshold",),
 )

@@ -1,5 +1,7 @@
 """Datasets as they lie on disk. A module lists each kind, and `splits` makes a `Dataset`."""
 
+import dataclasses
+import functools
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,8 +10,9 @@ from seldjax.datasets import custom, desed, tau_starss
 from seldjax.datasets.dataset import ALL, SPLITS, Dataset, Request
 from seldjax.datasets.listing import Folder, Listing
 from seldjax.datasets.splits import make_dataset
-from seldjax.errors import UserError
+from seldjax.errors import UserError, require
 from seldjax.formats.audio import FORMATS
+from seldjax.microphones import STEREO, TETRAHEDRON, MicArray
 
 __all__ = ["find_sed", "find_seld"]
 
@@ -34,19 +37,45 @@ def find_seld(
     if format not in (None, *FORMATS):
         raise UserError(f"data.format is {format!r}. Use foa, mic or both.")
     request, folder = Request(**fields), Folder.scan(root)
-    layouts = FORMATS.get(format or "")
     asked = {"train": train_folds, "val": val_folds, "test": test_folds}
-    if tau_starss.recognises(folder):
-        main = tau_starss.list_folds(folder, layouts, prefer_foa, asked)
-    else:
-        main = custom.list_seld(folder, layouts, asked, request)
 
-    def list_extra(folder: Folder) -> Listing:
-        if tau_starss.recognises(folder):
-            return tau_starss.list_extra(folder, main)
-        return custom.list_seld(folder, main.layouts, dict.fromkeys(SPLITS, None), request)
+    def list_root(folder: Folder, main: Listing | None = None) -> Listing:
+        array = _array_of(folder, request.array)
+        layouts = main.layouts if main else FORMATS.get(format or "mic" * bool(array))
+        require(
+            not array or layouts == ("mic",),
+            f"{folder.root} holds the channels of an array, which do not go with FOA. Leave "
+            "data.format unset, and give all roots the same array.",
+        )
+        if not tau_starss.recognises(folder):
+            own = dict.fromkeys(SPLITS, None) if main else asked
+            return dataclasses.replace(custom.list_seld(folder, layouts, own, request), array=array)
+        if main:
+            listing = tau_starss.list_extra(folder, main)
+        else:
+            listing = tau_starss.list_folds(folder, layouts, prefer_foa, asked)
+        return dataclasses.replace(listing, array=array or TETRAHEDRON)
 
-    return make_dataset(main, _list_extras(root, request, list_extra), request)
+    main = list_root(folder)
+    extras = _list_extras(root, request, functools.partial(list_root, main=main))
+    for extra in extras:
+        require(
+            (extra.array or TETRAHEDRON) == (main.array or TETRAHEDRON),
+            f"data.extra_roots: {extra.root} is of another array than {root}. Set data.array to "
+            "that of both, or leave it out.",
+        )
+    return make_dataset(main, extras, request)
+
+
+def _array_of(folder: Folder, given: MicArray | None) -> MicArray | None:
+    """The array that the user or the dataset states. If both do, they must agree."""
+    own = folder.array or (STEREO if tau_starss.is_stereo(folder) else None)
+    require(
+        not (own and given) or own == given,
+        f"{folder.root} is of the array {own}, but data.array is {given}. Use the dataset with a "
+        "model of its own array.",
+    )
+    return given or own
 
 
 def find_sed(root: Path, **fields: Any) -> Dataset:

@@ -5,20 +5,21 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from seldjax import microphones
 from seldjax.datasets.dataset import Dataset, Recording, spread
 from seldjax.datasets.directions import check_directions
 from seldjax.datasets.summary import events_of, late_labels, spans_of, tags_of
 from seldjax.display.phrases import counted, some
 from seldjax.errors import UserError
-from seldjax.formats.ambisonics import Convention
+from seldjax.formats.audio import Channels
 from seldjax.formats.channels import check_channels
 
 
-def check(dataset: Dataset, *, ambisonics: Convention | None) -> list[str]:
+def check(dataset: Dataset, channels: Channels) -> list[str]:
     """Checks a dataset before training, and returns notes on what may spoil the run.
 
     It refuses times that are not in seconds, audio whose channels are not what they are taken for,
-    and FOA labels that clearly have the wrong axes.
+    and labels that clearly have the wrong axes.
     """
     notes = []
     for name, split in dataset.splits.items():
@@ -29,7 +30,7 @@ def check(dataset: Dataset, *, ambisonics: Convention | None) -> list[str]:
                 f"{name}: labels run past the end of {counted(len(late), 'recording')}, "
                 f"by up to {late[worst]:.3g} s (in {worst})."
             )
-    notes += _check_audio(dataset, ambisonics)
+    notes += _check_audio(dataset, channels)
     if "train" not in dataset.splits:
         return notes
     training = dataset.splits["train"].recordings
@@ -46,18 +47,17 @@ def check(dataset: Dataset, *, ambisonics: Convention | None) -> list[str]:
     return notes
 
 
-def _check_audio(dataset: Dataset, ambisonics: Convention | None) -> list[str]:
+def _check_audio(dataset: Dataset, channels: Channels) -> list[str]:
     # Each root may have a convention of its own. An extra one prefixes its sources.
     by_root, notes = collections.defaultdict(list), []
-    for recording in (r for split in dataset.splits.values() for r in split.recordings):
+    for recording in (r for s in dataset.splits.values() for r in s.recordings if r.audio):
         by_root[recording.source.rpartition("/")[0]].append(recording)
     for recordings in by_root.values():
-        for layout in dataset.layouts:
-            check_channels(
-                [r.audio[layout] for r in spread(recordings, 1000) if r.audio], layout, ambisonics
-            )
-        if "foa" in dataset.layouts:
-            notes += check_directions(recordings, ambisonics)
+        for layout, microphone in microphones.by_layout(dataset.layouts, dataset.array).items():
+            sources = [r.audio[layout] for r in spread(recordings, 1000)]
+            check_channels(sources, layout, channels.ambisonics, microphone)
+            if layout == "foa" or dataset.knows_array:
+                notes += check_directions(recordings, layout, microphone, channels)
     return notes
 
 

@@ -5,7 +5,9 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from seldjax.events import Frames, Spans
+from seldjax.formats.audio import Channels
 from seldjax.formats.audio_sources import Excerpt
+from seldjax.microphones import TETRAHEDRON, MicArray
 
 SPLITS = ("train", "val", "test")
 ALL = "all"  # asked for alone, one split of every labelled recording
@@ -46,11 +48,13 @@ class Dataset:
 
     name: str  # such as "TAU-NIGENS 2021"
     classes: tuple[str, ...]
-    metric: str  # its own scorer: "dcase2020", "dcase2021", "dcase2022", "dcase2024" or "sed"
+    metric: str  # its own scorer, such as "dcase2021" or "sed"
     layouts: tuple[str, ...]  # the keys of every recording's `audio`
     splits: dict[str, Split]  # of "train", "val" and "test", those that were asked for
     notes: tuple[str, ...] = ()  # what the user should be told, a line each
     is_custom: bool = False  # the user's own, rather than a challenge's
+    array: MicArray = TETRAHEDRON  # that of the "mic" layout
+    knows_array: bool = True  # or else it has four channels, from anywhere
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,6 +70,8 @@ class Request:
     fully_labelled: bool = False  # long stretches with no event are silence
     label_column: str | None = None
     min_confidence: float | None = None
+    array: MicArray | None = None
+    channels: Channels = Channels()  # noqa: RUF009
 
 
 def spread(items: Sequence, most: int) -> list:

@@ -1,5 +1,6 @@
 """What is found in a dataset's folder, before any split is made or any audio is opened."""
 
+import contextlib
 import dataclasses
 import os
 import re
@@ -20,6 +21,9 @@ from seldjax.formats.files import find_files
 from seldjax.formats.inputs import unread_notes
 from seldjax.formats.label_files import LABEL_SUFFIXES
 from seldjax.formats.outputs import OutputFinder
+from seldjax.formats.positions import ARRAY_FILE, read_positions
+from seldjax.formats.tables import NoTableError
+from seldjax.microphones import MicArray
 
 Labels = Frames | Spans | tuple[int, ...]
 
@@ -36,10 +40,11 @@ class Folder:
     outputs: list[str]  # that seldjax wrote and nobody has edited, which are never labels
     others: list[str]
     classes: tuple[str, ...] | None  # from classes.txt
+    array: MicArray | None = None  # from array.csv
 
     @classmethod
     def scan(cls, root: Path) -> Self:
-        """Sorts the files under `root` by kind and reads `classes.txt`. It opens no audio."""
+        """Sorts the files under `root` by kind and reads those that describe it, but no audio."""
         if not root.is_dir():
             problem = "is a file" if root.exists() else "does not exist"
             raise UserError(f"{root} {problem}. Give the folder that holds the dataset.")
@@ -48,30 +53,37 @@ class Folder:
         outputs: list[str] = []
         others: list[str] = []
         depth, is_output = len(root.parts), OutputFinder(root)
-        for path in find_files(root):
-            suffix = path.suffix.lower()
+        for file in find_files(root):
+            suffix = file.suffix.lower()
             if suffix in AUDIO_SUFFIXES:
                 kind = audio
             else:
-                kind = outputs if is_output(path) else texts if suffix in LABEL_SUFFIXES else others
-            kind.append("/".join(path.parts[depth:]))
+                kind = outputs if is_output(file) else texts if suffix in LABEL_SUFFIXES else others
+            kind.append("/".join(file.parts[depth:]))
         if not audio:
             notes = "".join(f" {note}" for note in unread_notes(others))
             raise UserError(
                 f"{root} holds no audio. Unzip the dataset there, or give its folder.{notes}"
             )
-        # An archive often unpacks into a folder of its own, which then holds classes.txt.
-        lists = [
-            text
-            for text in texts
-            if re.search(r"(^|/)classes\.txt$", text, re.IGNORECASE)
-            and all(file.startswith(text[: -len("classes.txt")]) for file in audio)
-        ]
-        classes = None
-        if lists:
-            texts.remove(shallowest := min(lists, key=len))
-            classes = tuple(n for n in read_classes(root / shallowest) if n.lower() != ANNOTATED)
-        return cls(root, sorted(audio), sorted(texts), outputs, others, classes)
+
+        def take(name: str) -> Path | None:
+            """An archive often unpacks into a folder of its own, which then holds this file."""
+            found = [
+                text
+                for text in texts
+                if f"/{text}".lower().endswith(f"/{name}")
+                and all(file.startswith(text[: -len(name)]) for file in audio)
+            ]
+            return root / texts.pop(texts.index(min(found, key=len))) if found else None
+
+        classes = array = None
+        if path := take("classes.txt"):
+            classes = tuple(name for name in read_classes(path) if name.lower() != ANNOTATED)
+        if path := take(ARRAY_FILE):
+            with contextlib.suppress(NoTableError):  # or it holds a recording's labels
+                array = read_positions(path)
+            texts += [path.relative_to(root).as_posix()] * (array is None)
+        return cls(root, sorted(audio), sorted(texts), outputs, others, classes, array)
 
     def unused_notes(self, used: Iterable[Path | str], why: str) -> list[str]:
         """Returns notes on every file not in `used`. `why` is the reason for audio and text."""
@@ -131,6 +143,7 @@ class Listing:
     notes: list[str] = dataclasses.field(default_factory=list)
     faults: dict[str, str] = dataclasses.field(default_factory=dict)  # raised if a split is used
     is_custom: bool = False
+    array: MicArray | None = None  # that of the "mic" layout, if it is known
 
 
 def without_resampled_copies(audio: Iterable[str]) -> dict[str, str]:

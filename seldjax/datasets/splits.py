@@ -1,7 +1,8 @@
 """From listings to a dataset: holds out the splits that are lacking, then reads those asked for."""
 
 import dataclasses
-from collections.abc import Collection, Sequence
+import functools
+from collections.abc import Callable, Collection, Sequence
 
 from seldjax import limits
 from seldjax.datasets import holdout
@@ -12,6 +13,7 @@ from seldjax.errors import UserError
 from seldjax.events import Frames, Spans
 from seldjax.formats import audio
 from seldjax.metrics.sed import merge_overlaps
+from seldjax.microphones import TETRAHEDRON, MicArray
 
 
 def make_dataset(main: Listing, extras: Sequence[Listing], request: Request) -> Dataset:
@@ -32,10 +34,12 @@ def make_dataset(main: Listing, extras: Sequence[Listing], request: Request) -> 
     if not classes:
         raise UserError(f"{main.root} has no labelled event. Label some, or list classes.txt.")
     limits.check(len(classes), limits.MAX_CLASSES, f"The number of classes in {main.root}")
+    array = main.array or TETRAHEDRON
+    read = functools.partial(_read, classes=classes, array=array, channels=request.channels)
     if ALL in splits:  # nothing is held out or merged, as `score` reads a reference
         labelled = [entry for entry in main.entries if entry.labels or entry.fault]
         labelled.sort(key=lambda entry: entry.name)
-        everything = _read_split(labelled, "every labelled recording", classes)
+        everything = _read_split(labelled, "every labelled recording", read)
         return _dataset(main, classes, {ALL: everything}, main.notes)
 
     made = {split for entry in main.entries for split in entry.spare_for}
@@ -56,7 +60,7 @@ def make_dataset(main: Listing, extras: Sequence[Listing], request: Request) -> 
     for split in (split for split in SPLITS if split in splits):
         if split in made:
             origins[split].append(f"{how}, held out")
-        found[split] = _read_split(entries[split], " + ".join(origins[split]), classes)
+        found[split] = _read_split(entries[split], " + ".join(origins[split]), read)
         if origins[split] or split == "train":
             _refuse_empty(main, split, found[split], made)
         if split in made and (held := sum(bool(e.audio and e.spare_for) for e in entries[split])):
@@ -77,9 +81,8 @@ def make_dataset(main: Listing, extras: Sequence[Listing], request: Request) -> 
 def _dataset(
     main: Listing, classes: tuple[str, ...], splits: dict[str, Split], notes: Sequence[str]
 ) -> Dataset:
-    return Dataset(
-        main.name, classes, main.metric, main.layouts, splits, tuple(notes), main.is_custom
-    )
+    fields = main.name, classes, main.metric, main.layouts, splits, tuple(notes), main.is_custom
+    return Dataset(*fields, array=main.array or TETRAHEDRON, knows_array=main.array is not None)
 
 
 def _training_entries(extra: Listing, prefix: str) -> list[Entry]:
@@ -99,19 +102,21 @@ def _training_entries(extra: Listing, prefix: str) -> list[Entry]:
     return entries
 
 
-def _read_split(entries: Sequence[Entry], origin: str, classes: Sequence[str]) -> Split:
+def _read_split(entries: Sequence[Entry], origin: str, read: Callable[[Entry], Recording]) -> Split:
     if faults := [entry.fault for entry in entries if entry.fault]:
         others = f" ({counted(len(faults), 'recording')} cannot be used.)" * (len(faults) > 1)
         raise UserError(faults[0] + others)
-    recordings = tuple(_read(entry, classes) for entry in entries if entry.audio)
+    recordings = tuple(read(entry) for entry in entries if entry.audio)
     return Split(recordings, origin, tuple(entry.name for entry in entries if not entry.audio))
 
 
-def _read(entry: Entry, classes: Sequence[str]) -> Recording:
+def _read(
+    entry: Entry, classes: Sequence[str], array: MicArray, channels: audio.Channels
+) -> Recording:
     seconds = []
     for layout, path in entry.audio.items():
         info = audio.info(path)
-        audio.check_layout(path, info, layout)  # type: ignore[arg-type]
+        audio.channel_mixer(path, info.channels, layout, channels, array)  # which checks them
         seconds.append(info.seconds)
     if len(set(seconds)) > 1:
         audio.check_same_length(*entry.audio.values())
@@ -120,7 +125,7 @@ def _read(entry: Entry, classes: Sequence[str]) -> Recording:
         entry.name,
         dict(entry.audio),
         seconds[0],
-        frames=labels if isinstance(labels, Frames) else None,
+        frames=array.fold_frames(labels) if isinstance(labels, Frames) else None,
         spans=labels if isinstance(labels, Spans) else None,
         tags=labels if isinstance(labels, tuple) else None,
         source=entry.source,

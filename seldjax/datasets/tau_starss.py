@@ -1,4 +1,4 @@
-"""TAU-NIGENS and STARSS: `foa_dev`, `mic_dev` and `metadata_dev`, with files named by fold."""
+"""TAU-NIGENS and STARSS: `foa_dev`, `mic_dev` or `stereo_dev`, and `metadata_dev`, by fold."""
 
 import dataclasses
 import functools
@@ -43,25 +43,38 @@ _STARSS_REAL = 3
 _STARSS = _Edition(
     "STARSS22/23", presets.STARSS, "dcase2022", {"train": (1, 2, 3, 5), "val": (), "test": (4,)}
 )
+_STEREO = _Edition(
+    "DCASE 2025 stereo", presets.STARSS, "dcase2025", {"train": (1, 2, 3), "val": (), "test": (4,)}
+)
 
 # The synthetic set's folders have no `_dev`.
 _FILE = re.compile(
-    r"(?:.*/)?(foa|mic|metadata|labels)(?:_dev)?/(?:.*/)?([^/]+)\.\w+", re.IGNORECASE
+    r"(?:.*/)?(foa|mic|stereo(?=_dev)|metadata|labels)(?:_dev)?/(?:.*/)?([^/]+)\.\w+", re.IGNORECASE
 )
 _FOLD = re.compile(r"fold(\d+)_(?:room(\d+))?", re.IGNORECASE)
 _CHALLENGE_AUDIO = re.compile(r"(^|/)(foa|mic)(_dev/|_eval/|/(.*/)?fold\d+_)", re.IGNORECASE)
+_STEREO_AUDIO = re.compile(r"(^|/)stereo_(dev|eval)/", re.IGNORECASE)
+_CLIP = re.compile(r"_deg\d+_start\d+$", re.IGNORECASE)  # which ends a stereo clip's name
+_OTHER_NAMES = {"labels": "metadata", "stereo": "mic"}  # the first is SpatialScaper's
 EVALUATION_SET = re.compile(r"_eval/", re.IGNORECASE)
 
 
 def recognises(folder: Folder) -> bool:
     """Tells whether the folder has audio laid out as in the SELD challenges."""
-    return any(map(_CHALLENGE_AUDIO.search, folder.audio))
+    return is_stereo(folder) or any(map(_CHALLENGE_AUDIO.search, folder.audio))
+
+
+def is_stereo(folder: Folder) -> bool:
+    """Tells whether the folder has audio laid out as in DCASE 2025."""
+    return any(map(_STEREO_AUDIO.search, folder.audio))
 
 
 def list_extra(folder: Folder, main: Listing) -> Listing:
     """Lists an extra root. Synthetic mixtures, which have no `_dev` folders, all join training."""
     asked: dict[str, Sequence[int] | None] = dict.fromkeys(SPLITS, None)
-    if not any(re.search(r"(^|/)(foa|mic)_dev/", file, re.IGNORECASE) for file in folder.audio):
+    if not any(
+        re.search(r"(^|/)(foa|mic|stereo)_dev/", file, re.IGNORECASE) for file in folder.audio
+    ):
         folder = dataclasses.replace(folder, classes=folder.classes or main.classes)
         asked |= {"val": (), "test": ()}
     return list_folds(folder, main.layouts, False, asked)
@@ -90,7 +103,8 @@ def list_folds(
     split_of = {fold: split for split, folds in chosen.items() for fold in folds}
     hold_out = not chosen["val"] and not trains_on_everything(asked)
     # Validation is held out from real recordings, where there are some.
-    real = {_STARSS_REAL} & chosen["train"] if edition is _STARSS else set()
+    is_starss = edition in (_STARSS, _STEREO)
+    real = {_STARSS_REAL} & chosen["train"] if is_starss else set()
     entries = []
     for name, fold in fold_of.items():
         if not (split := split_of.get(fold)):
@@ -108,17 +122,15 @@ def list_folds(
             fault = f"{table} has no {absent} audio. Add it, or {remedy}."
         labels = functools.partial(_read_labels, table, classes) if table else None
         spare_for = ("val",) if hold_out and fold in (real or chosen["train"]) else ()
-        entries.append(
-            Entry(name, {} if absent else audio, f"fold{fold}", split, labels, spare_for, fault)
-        )
+        group = name[: clip.start()] if (clip := _CLIP.search(name)) else ""  # its clips overlap
+        found = {} if absent else audio
+        entries.append(Entry(name, found, f"fold{fold}", split, labels, spare_for, fault, group))
 
     notes = []
-    lacking = (
-        set(edition.folds["train"]) - set(chosen["train"]) - ({5} if edition is _STARSS else set())
-    )
+    lacking = set(edition.folds["train"]) - set(chosen["train"]) - ({5} if is_starss else set())
     if lacking and asked["train"] is None and folder.classes is None:
-        why = ", the synthetic set that the challenge baseline adds" * (lacking == {1, 2})
-        notes.append(f"No audio of training {folds_named(lacking)}{why * (edition is _STARSS)}.")
+        why = ", the synthetic set that the challenge baseline adds" * (lacking <= {1, 2})
+        notes.append(f"No audio of training {folds_named(lacking)}{why * is_starss}.")
     if unused := {fold_of[name] for name in recorded} - split_of.keys():
         notes.append(f"Not used, being in no split: {folds_named(unused)}. See data.train_folds.")
     used = [path for kind in (*layouts, "metadata") for path in files[kind].values()]
@@ -148,7 +160,7 @@ def _files_by_name(folder: Folder) -> dict[str, dict[str, Path]]:
         if not (match := _FILE.fullmatch(file)) or EVALUATION_SET.search(file):
             continue
         kind, name, path = match[1].lower(), match[2], folder.root / file
-        kind = "metadata" if kind == "labels" else kind  # as SpatialScaper names it
+        kind = _OTHER_NAMES.get(kind, kind)
         if (kind == "metadata") == (file in tables) and files[kind].setdefault(name, path) != path:
             raise UserError(
                 f"{files[kind][name]} and {path} have the same name. Keep one, or give the "
@@ -163,8 +175,8 @@ def _choose_layouts(
     present = tuple(layout for layout in ("foa", "mic") if files[layout])
     if not present:
         raise UserError(
-            f"{root} has no foa_dev or mic_dev. An evaluation set is never trained on: use "
-            "predict on its audio, then score."
+            f"{root} has no foa_dev, mic_dev or stereo_dev. An evaluation set is never trained "
+            "on: use predict on its audio, then score."
         )
     for layout in asked or ():
         if layout not in present:
@@ -176,7 +188,9 @@ def _choose_layouts(
 
 
 def identify(audio: Sequence[str], names: Collection[str]) -> _Edition:
-    """Tells TAU-NIGENS 2020, 2021 and STARSS apart by the audio's paths and stems (`names`)."""
+    """Tells the challenges' datasets apart by the audio's paths and stems (`names`)."""
+    if any(map(_CLIP.search, names)):
+        return _STEREO
     if any(re.search(r"_ov\d$", name) for name in names):
         return _TAU_2020
     if any(re.search(r"dev-(train|test)-(sony|tau)/", file) for file in audio):

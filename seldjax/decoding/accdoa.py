@@ -143,7 +143,8 @@ def tune_thresholds(
         pairs = list(zip(references, (to_frames(o, threshold) for o in outputs), strict=True))
         counts = seld.count(pairs, metric=metric, classes=classes)
         alone = {name: values[..., None] for name, values in counts.items()}
-        return -seld.overall_scores(alone | {"errors": counts["class_errors"]}, metric)["seld"]
+        scores = seld.overall_scores(alone | {"errors": counts["class_errors"]}, metric)
+        return -seld.ranking_error(scores)
 
     examples = np.zeros(classes)
     for reference in references:  # An event starts where its class was silent the frame before.

@@ -49,6 +49,10 @@ def with_added(spec: FeatureSpec) -> FeatureSpec:
         identity = json.dumps([*part.record()[1:3], part.options], sort_keys=True)
         probed = _probe(Added(identity, "map", (), 0, part), spec)
         found.append(dataclasses.replace(probed, part=part))
+    require(
+        "salsa_lite" not in spec.parts or ("phase" in spec.kinds and spec.array.aperture > 0),
+        "features.parts has salsa_lite, which needs an array's spaced microphones. Use spatial.",
+    )
     spec = dataclasses.replace(spec, added=tuple(sorted(found, key=lambda feature: feature.kind)))
     require(bool(spec.seen), "features.parts leaves the network nothing to see. Add log_mel.")
     return spec
@@ -56,7 +60,7 @@ def with_added(spec: FeatureSpec) -> FeatureSpec:
 
 @functools.cache
 def _probe(feature: Added, spec: FeatureSpec) -> Added:
-    channels = 1 if spec.layouts[0] == "mono" else 4
+    channels = spec.kinds_of(spec.layouts[0]).count("mel")
     shape = (5 * max(spec.sample_rate // 2, spec.fft_size), channels)
     noise = np.random.default_rng(0).standard_normal(shape, np.float32) / 10
     frames = _call(feature.part, noise[: len(noise) // 2], spec, None)

@@ -47,7 +47,19 @@ def intensity_vectors(audio: ArrayLike, spec: FeatureSpec = DEFAULT) -> jax.Arra
 def gcc_phat(audio: ArrayLike, spec: FeatureSpec = DEFAULT) -> jax.Array:
     """Returns the generalised cross-correlation with phase transform of each pair of channels.
 
-    It maps (samples, 4) to (frames, mels + 1, 6), whose bins are lags from -mels/2 to mels/2
-    samples. A network sees all but the last, which `augment.swap_channels` needs.
+    It maps (samples, channels) of `spec.array` to (frames, mels + 1, pairs). The bins are lags from
+    -mels/2 to mels/2, in steps of `spec.lag_step` samples. A network sees all but the last, which
+    `augment.swap_channels` needs.
     """
-    return spatial.gcc_phat(_spectrum(audio, spec, 4), spec).transpose(1, 2, 0)
+    return spatial.gcc_phat(_spectrum(audio, spec, len(spec.array)), spec).transpose(1, 2, 0)
+
+
+def salsa_lite(audio: ArrayLike, spec: FeatureSpec = DEFAULT) -> jax.Array:
+    """Returns SALSA-Lite's phases in mel bands: how much sooner each channel hears the sound.
+
+    It maps (samples, channels) of `spec.array` to (frames, mels, channels), in metres. A plane wave
+    from the unit direction u gives r . u at the microphone r from the array's centre. Bands above
+    343 / (2 x the widest spacing) hertz, where a phase could wrap, are 0.
+    """
+    require(spec.array.aperture > 0, "SALSA-Lite needs an array of spaced microphones.")
+    return spatial.salsa_lite(_spectrum(audio, spec, len(spec.array)), spec).transpose(1, 2, 0)

@@ -10,14 +10,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from seldjax.features.added import added_frames
-from seldjax.features.spatial import gcc_phat, intensity_vectors
+from seldjax.features.spatial import SPATIAL
 from seldjax.features.spec import FeatureSpec
 from seldjax.features.spectral import downmix, log_mel, stft, window_of
-from seldjax.formats.audio import Channels, check_same_length, decode_blocks, downmixed
+from seldjax.formats.audio import Channels, Layout, check_same_length, decode_blocks, downmixed
 from seldjax.formats.audio_sources import Source
 from seldjax.ops.backend import Backend
 
-SPATIAL = {"foa": intensity_vectors, "mic": gcc_phat}
 Audio = Mapping[str, Source]  # by layout
 
 
@@ -28,10 +27,10 @@ def compute(audio: Mapping[str, jax.Array], spec: FeatureSpec) -> jax.Array:
     for layout in spec.layouts:
         spectrum = stft(audio[layout].T, window_of(spec), spec.hop)
         parts.append(log_mel(downmix(spectrum) if layout == "mono" else spectrum, spec))
-        if layout in SPATIAL:
-            parts.append(SPATIAL[layout](spectrum, spec))
+        parts += [of(spectrum, spec) for k, of in SPATIAL.items() if k in spec.kinds_of(layout)]
     parts = [jnp.pad(p, [(0, 0), (0, 0), (0, spec.stored_bins - p.shape[2])]) for p in parts]
-    return jnp.concatenate(parts).transpose(1, 2, 0)
+    # Fused with the joining, the transposition would take a CPU several times as long.
+    return jax.lax.optimization_barrier(jnp.concatenate(parts)).transpose(1, 2, 0)
 
 
 @functools.cache
@@ -84,23 +83,17 @@ def extract_blocks(
     The caller has checked the audio's channels, with those of the command's other recordings.
     """
     if len(spec.layouts) > 1:
-        check_same_length(audio["foa"], audio["mic"])
+        check_same_length(*audio.values())
     frames = max(1, round(backend.chunk_seconds * spec.sample_rate / spec.frame_samples))
-    readers = [
-        _chunks(
-            decode_blocks(
-                audio[layout], sample_rate=spec.sample_rate, layout=layout, channels=channels
-            ),
-            spec,
-            frames,
-        )
-        for layout in spec.layouts
-    ]
+
+    def decode(layout: Layout) -> Iterator[np.ndarray]:
+        options = {"sample_rate": spec.sample_rate, "channels": channels, "array": spec.array}
+        return decode_blocks(audio[layout], layout=layout, **options)  # type: ignore[arg-type]
+
+    readers = [_chunks(decode(layout), spec, frames) for layout in spec.layouts]
     function = _compiled(spec, backend, dtype)
     first = spec.layouts[0]
-    waveform = decode_blocks(
-        audio[first], sample_rate=spec.sample_rate, layout=first, channels=channels
-    )
+    waveform = decode(first)
     added = added_frames(downmixed(waveform) if first == "mono" else waveform, spec)
     for parts in zip(*readers, strict=False):  # resampling can leave one a sample longer
         chunks, counts = zip(*parts, strict=True)

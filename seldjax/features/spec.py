@@ -4,31 +4,30 @@ Features are (frames, bins, maps). The maps are, for each layout present and in 
 
 - mono: one log-mel
 - foa: log-mels of W, Y, Z, X, then the intensity vector's x, y, z
-- mic: log-mels of the four capsules, then GCC-PHAT of the six pairs
+- mic: log-mels of the array's channels, then GCC-PHAT of their pairs, SALSA-Lite of each, or both
 
 Then come the maps of any added features, and last those that hold their vectors, folded into bins.
 
-GCC-PHAT's bins are lags from -mels/2 up. They are stored up to +mels/2, one bin more than a
+GCC-PHAT's bins are lags from -mels/2 steps up. They are stored up to +mels/2, one bin more than a
 network sees, so that a channel swap can reverse them exactly. The other maps have 0 there.
 """
 
 import dataclasses
+import itertools
 from typing import Any, Literal
 
 import numpy as np
 
-from seldjax import limits
+from seldjax import limits, microphones
 from seldjax.formats.audio import Layout
+from seldjax.geometry import SPEED_OF_SOUND
+from seldjax.microphones import TETRAHEDRON, MicArray
 from seldjax.parts import Part
 from seldjax.settings import NAMES, OPTIONS, SWITCH, between, count, one_of, setting
 
 SILENCE_DB = -100.0
-KINDS = {
-    "mono": ("mel",),
-    "foa": ("mel",) * 4 + ("intensity",) * 3,
-    "mic": ("mel",) * 4 + ("gcc",) * 6,
-}
-PART_OF = {"mel": "log_mel", "intensity": "spatial", "gcc": "spatial"}  # which are always stored
+# The part that shows each of our own kinds of map to a network.
+PART_OF = {"mel": "log_mel", "intensity": "spatial", "gcc": "spatial", "phase": "salsa_lite"}
 _HERTZ = between(0, limits.MAX_SAMPLE_RATE // 2)
 
 
@@ -82,13 +81,55 @@ class FeatureSpec:
         ("log_mel", "spatial"),
         NAMES,
         "The registered features that the network sees. `spatial` is the intensity vector or "
-        "GCC-PHAT, and `pretrained` is a frozen encoder",
+        "GCC-PHAT, `salsa_lite` is an array's phases, and `pretrained` is a frozen encoder",
         compare=False,
     )
     options: dict[str, Any] = setting(
         {}, OPTIONS, "The options of each, by its name", compare=False
     )
     added: tuple[Added, ...] = ()
+    array: MicArray = TETRAHEDRON  # that of the "mic" layout
+    array_kinds: tuple[str, ...] = dataclasses.field(init=False)  # its spatial maps that are stored
+
+    def __post_init__(self) -> None:
+        asked = tuple(kind for kind in ("gcc", "phase") if PART_OF[kind] in self.parts)
+        object.__setattr__(self, "array_kinds", asked or ("gcc",))
+
+    @property
+    def microphones(self) -> dict[str, MicArray]:
+        """What recorded each layout that has directions."""
+        return microphones.by_layout(self.layouts, self.array)
+
+    def kinds_of(self, layout: str) -> list[str]:
+        """Lists the kind of each of one layout's maps."""
+        if layout != "mic":
+            return ["mel"] if layout == "mono" else ["mel"] * 4 + ["intensity"] * 3
+        counts = {"mel": len(self.array), "gcc": len(self.array.pairs), "phase": len(self.array)}
+        return [kind for kind in ("mel", *self.array_kinds) for _ in range(counts[kind])]
+
+    def by_layout(self, features: Any) -> list[Any]:
+        """Cuts (..., maps) into each layout's maps, and last any that are added."""
+        ends = np.cumsum([len(self.kinds_of(layout)) for layout in self.layouts]).tolist()
+        return [features[..., a:b] for a, b in itertools.pairwise([0, *ends, None])]
+
+    @property
+    def lag_step(self) -> float:
+        """The samples between GCC-PHAT's lags. They reach a little past the array's longest delay.
+
+        The challenge's array has whole samples, as the official features do.
+        """
+        longest = self.array.aperture / SPEED_OF_SOUND * self.sample_rate
+        return 1.0 if self.array == TETRAHEDRON or not longest else 2.5 * longest / self.mels
+
+    def lag_transform(self) -> np.ndarray:
+        """Returns the inverse real FFT for lags 0 to mels/2 steps, as complex (FFT bins, lags).
+
+        Steps longer than a sample leave out the frequencies that they would alias.
+        """
+        bins = np.arange(self.fft_size // 2 + 1)
+        weights = np.r_[1, np.full(len(bins) - 2, 2), 1] * (bins * self.lag_step <= bins[-1])
+        turns = np.outer(bins, np.arange(self.mels // 2 + 1) * self.lag_step) / self.fft_size
+        return np.exp(2j * np.pi * turns) * weights[:, None] / weights.sum()
 
     @property
     def top_hz(self) -> float:
@@ -102,8 +143,8 @@ class FeatureSpec:
 
     @property
     def kinds(self) -> list[str]:
-        """The kind of each map: "mel", "intensity", "gcc", "map" or "vector"."""
-        own = [kind for layout in self.layouts for kind in KINDS[layout]]
+        """The kind of each map: "mel", "intensity", "gcc", "phase", "map" or "vector"."""
+        own = [kind for layout in self.layouts for kind in self.kinds_of(layout)]
         return own + [feature.kind for feature in self.added for _ in range(feature.maps)]
 
     @property
@@ -114,7 +155,7 @@ class FeatureSpec:
     @property
     def own_maps(self) -> int:
         """The number of maps before those of added features."""
-        return sum(len(KINDS[layout]) for layout in self.layouts)
+        return sum(len(self.kinds_of(layout)) for layout in self.layouts)
 
     @property
     def seen(self) -> tuple[int, ...]:
@@ -125,7 +166,7 @@ class FeatureSpec:
     @property
     def stored_bins(self) -> int:
         """The bins of a stored frame, which has one more for GCC-PHAT."""
-        return self.mels + ("mic" in self.layouts)
+        return self.mels + ("gcc" in self.kinds)
 
     def maps_of(self, *kinds: str) -> np.ndarray:
         """Returns which maps are of these kinds, as a boolean mask."""
@@ -135,5 +176,7 @@ class FeatureSpec:
         """Returns one stored frame of digital silence, as float16 (stored bins, maps)."""
         frame = np.zeros((self.stored_bins, self.maps), np.float16)
         frame[: self.mels, self.maps_of("mel")] = SILENCE_DB
-        frame[self.mels // 2, self.maps_of("gcc")] = 1
+        if (is_gcc := self.maps_of("gcc")).any():  # silence has phase 0, so it peaks at lag 0
+            later = self.lag_transform().real.sum(axis=0).round(9) + 0.0
+            frame[:, is_gcc] = np.r_[later[:0:-1], later][:, None]
         return frame

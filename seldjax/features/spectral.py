@@ -16,6 +16,7 @@ from seldjax.formats.identity import digest
 from seldjax.ops import fft
 
 DYNAMIC_RANGE_DB = 80.0
+_BANDS_AT_ONCE = 16
 Array = TypeVar("Array", jax.Array, np.ndarray)
 
 
@@ -54,6 +55,22 @@ def mel_bank(spec: FeatureSpec) -> np.ndarray:
     return bank
 
 
+def band_hertz(spec: FeatureSpec) -> np.ndarray:
+    """Returns the frequency at the middle of each mel band."""
+    bank = mel_bank(spec) + 1e-20  # a band may be too narrow to hold an FFT bin
+    return np.fft.rfftfreq(spec.fft_size, 1 / spec.sample_rate) @ bank / bank.sum(axis=0)
+
+
+def in_bands(x: jax.Array, bank: np.ndarray) -> jax.Array:
+    """Multiplies (..., FFT bins) by a (FFT bins, bands) bank, but for its blocks of zeros."""
+    products = []
+    for group in np.split(bank, range(_BANDS_AT_ONCE, bank.shape[1], _BANDS_AT_ONCE), axis=1):
+        used = np.flatnonzero(group.any(axis=1))
+        bins = slice(used[0], used[-1] + 1) if len(used) else slice(1)
+        products.append(exact_matmul(x[..., bins], group[bins]))
+    return jnp.concatenate(products, axis=-1)
+
+
 def stft(audio: jax.Array, window: np.ndarray, hop: int) -> jax.Array:
     """Maps (..., samples) to a complex (..., frames, len(window) / 2 + 1), with no padding."""
     *leading, samples = audio.shape
@@ -62,8 +79,9 @@ def stft(audio: jax.Array, window: np.ndarray, hop: int) -> jax.Array:
     size = (frames + reach - 1) * hop
     padded = jnp.pad(audio, [(0, 0)] * len(leading) + [(0, max(0, size - samples))])
     blocks = padded[..., :size].reshape(*leading, -1, hop)
-    framed = jnp.concatenate([blocks[..., i : i + frames, :] for i in range(reach)], axis=-1)
-    return fft.rfft(framed[..., : len(window)] * window)
+    pieces = enumerate(np.split(window, hop * np.arange(1, reach)))
+    framed = [blocks[..., i : i + frames, : len(piece)] * piece for i, piece in pieces]
+    return fft.rfft(jnp.concatenate(framed, axis=-1))
 
 
 def power_of(spectrum: jax.Array) -> jax.Array:
@@ -104,7 +122,7 @@ def log_mel(spectrum: jax.Array, spec: FeatureSpec) -> jax.Array:
     """Maps (..., STFT frames, FFT bins) to (..., frames, mels), in decibels."""
     chex.assert_axis_dimension(spectrum, -1, spec.fft_size // 2 + 1)
     level = power_of(spectrum) if spec.power == 2 else jnp.sqrt(power_of(spectrum) + 1e-30)
-    return to_decibels(exact_matmul(average_frames(level, spec.average), mel_bank(spec)), spec)
+    return to_decibels(in_bands(average_frames(level, spec.average), mel_bank(spec)), spec)
 
 
 def apply_floor(features: Array, spec: FeatureSpec) -> Array:

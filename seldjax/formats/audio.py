@@ -2,7 +2,7 @@
 
 import math
 import wave
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -10,13 +10,14 @@ import numpy as np
 import soxr
 
 from seldjax.display.phrases import counted
-from seldjax.errors import UserError
+from seldjax.errors import UserError, require
 from seldjax.formats import ambisonics as ambi
 from seldjax.formats import files
 from seldjax.formats.audio_sources import AudioInfo as AudioInfo
 from seldjax.formats.audio_sources import Samples as Samples
 from seldjax.formats.audio_sources import Source, name_of, open_audio
 from seldjax.formats.channels import check_channels
+from seldjax.microphones import TETRAHEDRON, MicArray
 
 Layout = Literal["mono", "foa", "mic"]
 
@@ -25,7 +26,6 @@ AUDIO_SUFFIXES = frozenset(
     {".wav", ".wave", ".bwf", ".rf64", ".w64", ".amb", ".aif", ".aiff", ".caf"}
     | {".flac", ".ogg", ".oga", ".opus", ".mp3"}
 )
-_CHANNELS = {"mono": 1, "foa": 4, "mic": 4}
 _BLOCK_VALUES = 2**19  # 2 MB of float32, which stays in the processor's cache
 
 
@@ -34,6 +34,20 @@ class Channels(NamedTuple):
 
     ambisonics: ambi.Convention | None = None
     channel: int | None = None  # SED: the only one to hear, counted from 1
+    chosen: tuple[int, ...] | None = None  # those of an array's microphones, counted from 1
+
+    def checked_for(self, layouts: Sequence[str]) -> "Channels":
+        """Returns itself, unless it chooses channels in a way that these layouts do not."""
+        require(
+            self.channel is None or "mono" in layouts,
+            "--channel is for SED runs. SELD needs all the channels, or an array's --channels.",
+        )
+        require(
+            self.chosen is None or "mic" in layouts,
+            "--channels (data.channels) chooses the microphones of an array. Set data.array, or "
+            "for one channel in SED use --channel.",
+        )
+        return self
 
 
 def format_of(layouts: Sequence[str]) -> str:
@@ -58,14 +72,52 @@ def info(source: Source) -> AudioInfo:
         return reader.info
 
 
-def check_layout(source: Source, info: AudioInfo, layout: Layout) -> None:
-    """Refuses a number of channels that `layout` cannot have. Mono is made from any number."""
-    channels = info.channels
-    found = f"{name_of(source)} has {counted(channels, 'channel')}"
-    if layout == "foa" and (channels < 4 or math.isqrt(channels) ** 2 != channels):
-        raise UserError(f"{found}, but FOA needs 4 (or 9, 16, ... for higher-order ambisonics).")
-    if layout == "mic" and channels != 4:
-        raise UserError(f"{found}, but MIC needs the 4 of a tetrahedral array.")
+def channel_mixer(
+    source: Source, count: int, layout: str, channels: Channels, array: MicArray
+) -> Callable[[np.ndarray], np.ndarray]:
+    """Returns what turns a source's (samples, `count`) into the channels of `layout`.
+
+    It refuses a `count` that they cannot come from. Mono comes from any, and is not yet mixed down.
+    """
+    found = f"{name_of(source)} has {counted(count, 'channel')}"
+    if layout == "foa":
+        require(
+            count >= 4 and math.isqrt(count) ** 2 == count,
+            f"{found}, but FOA needs 4 (or 9, 16, ... for higher-order ambisonics). For the "
+            "microphones of an array or a stereo pair, set data.array.",
+        )
+        return lambda block: ambi.to_ambix(block, channels.ambisonics)
+    if layout == "mic":
+        chosen = _microphones_among(count, channels.chosen, array, found)
+    else:
+        chosen = (channels.channel,) if channels.channel is not None else ()
+        require(
+            all(1 <= channel <= count for channel in chosen),
+            f"--channel (data.channel) is {channels.channel}, but {found}. They count from 1.",
+        )
+    return lambda block: block[:, np.subtract(chosen, 1)] if chosen else block
+
+
+def _microphones_among(
+    count: int, chosen: Sequence[int] | None, array: MicArray, found: str
+) -> Sequence[int]:
+    """The channels to take, counted from 1. With none, a file holds just the microphones."""
+    if chosen:
+        require(
+            len(set(chosen)) == len(chosen) == len(array) and min(chosen) >= 1,
+            f"--channels (data.channels) is {','.join(map(str, chosen))}, but must name one "
+            f"channel for each of the array's {len(array)} microphones. They count from 1.",
+        )
+        if max(chosen) <= count:
+            return chosen
+    elif count == array.file_channels:
+        return array.wiring
+    require(
+        count == len(array),
+        f"{found}, but the array ({array.name or 'data.array'}) has {len(array)} microphones. Give "
+        "data.array a position for each channel, or choose among them with --channels.",
+    )
+    return ()
 
 
 def check_same_length(foa: Source, mic: Source) -> None:
@@ -78,35 +130,26 @@ def check_same_length(foa: Source, mic: Source) -> None:
         )
 
 
-def check_channel(source: Source, info: AudioInfo, channel: int | None) -> None:
-    """Refuses a `channel`, counted from 1, that the audio does not have."""
-    if channel is not None and not 1 <= channel <= info.channels:
-        raise UserError(
-            f"--channel (data.channel) is {channel}, but {name_of(source)} has "
-            f"{counted(info.channels, 'channel')}. They count from 1."
-        )
-
-
 def decode_blocks(
-    source: Source, *, sample_rate: int, layout: Layout, channels: Channels
+    source: Source,
+    *,
+    sample_rate: int,
+    layout: Layout,
+    channels: Channels,
+    array: MicArray = TETRAHEDRON,
 ) -> Iterator[np.ndarray]:
     """Yields float32 (samples, channels) blocks at `sample_rate`, without `check_channels`.
 
-    FOA comes out as first-order AmbiX. "mono" keeps all the channels, or the chosen one.
+    FOA comes out as first-order AmbiX, and "mic" as the microphones of `array`. "mono" keeps all
+    the channels, or the chosen one.
     """
     with open_audio(source) as reader:
         frames, count, rate = reader.info
-        check_layout(source, reader.info, layout)
-        check_channel(source, reader.info, channels.channel)
+        mix = channel_mixer(source, count, layout, channels, array)
         resampler = None
         step = max(1, _BLOCK_VALUES // count // math.ceil(sample_rate / rate))
         for start in range(0, frames, step):
-            block = reader.read(start, min(step, frames - start))
-            if layout == "foa":
-                block = ambi.to_ambix(block, channels.ambisonics)
-            elif channels.channel:
-                block = block[:, channels.channel - 1, None]
-            block = np.ascontiguousarray(block)
+            block = np.ascontiguousarray(mix(reader.read(start, min(step, frames - start))))
             if rate != sample_rate:
                 resampler = resampler or soxr.ResampleStream(rate, sample_rate, block.shape[1])
                 block = resampler.resample_chunk(block, last=start + step >= frames)
@@ -160,7 +203,7 @@ def read(
         source, sample_rate=sample_rate, layout=layout, ambisonics=ambisonics, channel=channel
     )
     frames, _, rate = info(source)
-    audio = np.empty((frames * sample_rate // rate + 1, _CHANNELS[layout]), np.float32)
+    audio = np.empty((frames * sample_rate // rate + 1, 1 if layout == "mono" else 4), np.float32)
     end = 0
     for block in blocks:
         audio[end : end + len(block)] = block

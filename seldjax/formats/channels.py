@@ -15,6 +15,7 @@ from seldjax.display.phrases import some
 from seldjax.errors import UserError, require
 from seldjax.formats.ambisonics import CONVENTIONS, TO_AMBIX, Convention
 from seldjax.formats.audio_sources import Reader, Source, open_audio
+from seldjax.microphones import TETRAHEDRON, MicArray
 
 _EXCERPTS = 48
 _WINDOWS_PER_EXCERPT = 6
@@ -25,6 +26,7 @@ _IDEAL_BELOW_HZ = 1_600  # above it, a real microphone's dipoles can have 5 time
 _MIN_COHERENCE = 0.8
 _FEWEST = 12  # patches, to judge by
 _FEWEST_TO_TELL = 8  # files; in fewer, a real microphone's FuMa can look like N3D, and the reverse
+_COMPACT = 0.1  # metres
 _MOST_POOLED = 200  # files
 _STATE = "State what your recorder writes, with --ambisonics (data.ambisonics for a dataset)."
 
@@ -83,7 +85,10 @@ class Patches(NamedTuple):
 
 
 def check_channels(
-    sources: Sequence[Source], layout: str, convention: Convention | None = None
+    sources: Sequence[Source],
+    layout: str,
+    convention: Convention | None = None,
+    array: MicArray = TETRAHEDRON,
 ) -> None:
     """Refuses a command's audio if it is not what `layout` and `convention` take it for.
 
@@ -94,13 +99,14 @@ def check_channels(
         convention in (None, *CONVENTIONS),
         f"--ambisonics (data.ambisonics) is {convention!r}. Use {', '.join(CONVENTIONS)}.",
     )
-    if layout == "mono":
+    # Wider arrays differ at low frequencies, as ambisonics does.
+    if layout == "mono" or (layout == "mic" and (len(array) != 4 or array.aperture > _COMPACT)):
         return
     pooled: list[tuple[str, Patches]] = []
     odd: dict[str, str] = {}
     for index, source in enumerate(sources):
         with contextlib.suppress(UserError), open_audio(source) as reader:
-            if reader.info.channels < 4:
+            if reader.info.channels < 4 or (layout == "mic" and reader.info.channels > 4):
                 continue
             patches = Patches.of(reader)
             if index % (len(sources) // _MOST_POOLED + 1) == 0:
@@ -132,7 +138,7 @@ def _finding(
     elif convention not in ("n3d", "a-format") and _is_capsules(patches, convention):
         return (
             "the capsules of a spaced array (MIC), or copies of one channel, not B-format: all "
-            "four hear the same at low frequencies. Convert it, or use data.format=mic."
+            "four hear the same at low frequencies. Convert it, or state its data.array."
         )
     elif convention is None and _is_a_format(patches):
         return (

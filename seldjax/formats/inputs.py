@@ -14,6 +14,7 @@ from seldjax.formats.channels import check_channels
 from seldjax.formats.files import find_files
 from seldjax.formats.identity import digest, hash_bytes
 from seldjax.formats.outputs import Origin, OutputFinder
+from seldjax.microphones import MicArray
 
 _UNREAD_AUDIO = frozenset(
     {".m4a", ".aac", ".wma", ".amr", ".3gp", ".ac3", ".ape", ".wv", ".wac", ".w4v", ".au", ".raw"}
@@ -77,10 +78,12 @@ def find_inputs(
     ]
 
 
-def check_inputs(inputs: Sequence[Mapping[str, Source]], channels: Channels) -> None:
+def check_inputs(
+    inputs: Sequence[Mapping[str, Source]], channels: Channels, array: MicArray
+) -> None:
     """Judges the channels of all of a call's recordings together, for each layout."""
     for layout in inputs[0]:
-        check_channels([audio[layout] for audio in inputs], layout, channels.ambisonics)
+        check_channels([audio[layout] for audio in inputs], layout, channels.ambisonics, array)
 
 
 def origin_of(item: Input, model: str, *settings: object) -> Origin:

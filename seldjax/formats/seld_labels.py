@@ -1,4 +1,4 @@
-"""SELD label files: a row for each source in each 100 ms frame, in the forms of DCASE 2020-24."""
+"""SELD label files: a row for each source in each 100 ms frame, in the forms of DCASE 2020-25."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +9,7 @@ from seldjax import geometry, limits
 from seldjax.errors import UserError
 from seldjax.events import Frames
 from seldjax.formats.classes import ADD_CLASS
-from seldjax.formats.tables import Table, read_table, write_table
+from seldjax.formats.tables import Table, read_first_row, read_table, write_table
 
 COLUMNS = ("polar", "cartesian")  # what six columns can be
 
@@ -20,7 +20,7 @@ _SYNONYMS = {
     "azimuth": ("az", "azi"),
     "elevation": ("el", "ele"),
     "distance": ("dist",),
-    **dict.fromkeys("xyz", ()),
+    **dict.fromkeys([*"xyz", "onscreen"], ()),
 }
 # The columns after frame and class, in a file with no header.
 _Form = tuple[str, ...]
@@ -30,6 +30,7 @@ _POLAR = ("track", *_UNTRACKED)
 _POLAR_DISTANCE = (*_POLAR, "distance")
 _CARTESIAN = ("track", "x", "y", "z")
 _CARTESIAN_DISTANCE = (*_CARTESIAN, "distance")
+_STEREO = ("track", "azimuth", "distance", "onscreen")  # in centimetres, and with no elevation
 
 _ACCDOA_REACH = 2  # a network's x, y and z stay below this
 _ROOM_REACH = 10  # and so do positions in metres
@@ -58,6 +59,7 @@ def read_frame_files(
     centimetres: bool = False,
     classes: int | None = None,
     need_distance: bool = False,
+    stereo: bool = False,
 ) -> list[Frames]:
     """Reads SELD label files from one source. A file whose columns are unclear follows the others.
 
@@ -68,6 +70,8 @@ def read_frame_files(
             result is always in metres.
         classes: their number. A class index past it is an error.
         need_distance: a file with rows but no distances is an error.
+        stereo: the files may have DCASE 2025's columns without saying so. A header with `onscreen`
+            always does.
     """
     if columns not in (None, *COLUMNS):
         raise UserError(f"{flag} is {columns!r}, but must be {' or '.join(COLUMNS)}.")
@@ -78,7 +82,9 @@ def read_frame_files(
     def convert(table: Table) -> Frames:
         if need_distance and "distance" not in table:
             table.fail(0, f"no distance column. Add one, or if it is there, set {flag} to polar.")
-        return _to_frames(table, centimetres, classes)
+        lacks_height = "azimuth" in table and "elevation" not in table
+        is_stereo = lacks_height and (stereo or "onscreen" in table)
+        return _to_frames(table, centimetres, classes, is_stereo=is_stereo)
 
     for i, path in enumerate(paths):
         table = read_table(path, ("frame", "class"), _SYNONYMS, headerless=True)
@@ -88,7 +94,7 @@ def read_frame_files(
             found[i] = convert(table)
         elif [cells[0] for cells in table.columns] == list("0123456"[: len(table.columns)]):
             table.fail(0, "this looks like pandas' column numbers. Remove it, or add a header.")
-        elif form := _clear_form(table, columns, need_distance):
+        elif form := _clear_form(table, columns, need_distance, stereo):
             forms.add(form)
             found[i] = convert(table.named(("frame", "class", *form)))
         else:
@@ -114,6 +120,11 @@ def read_frame_files(
     return [found[i] for i in range(len(paths))]
 
 
+def has_stereo_header(path: Path) -> bool:
+    """Tells whether a label file names DCASE 2025's columns."""
+    return read_first_row(path, ("frame", "class", "onscreen"), _SYNONYMS) is not None
+
+
 def write_frames(
     path: Path, frames: Frames, *, cartesian: bool = False, centimetres: bool = False
 ) -> None:
@@ -131,18 +142,31 @@ def write_frames(
     write_table(path, zip(*columns, strict=True), ",")
 
 
+def write_stereo_frames(path: Path, frames: Frames) -> None:
+    """Writes DCASE 2025's columns under their header, in whole degrees and centimetres."""
+    columns = [frames.frame, frames.label, frames.track, frames.azimuth, frames.distance * 100]
+    rows = np.rint(np.c_[*columns, np.zeros(len(frames))]).astype(int).tolist()
+    write_table(path, [["frame", "class", "source", *_STEREO[1:]], *rows], ",")
+
+
 def read_angles(table: Table, *, optional: bool = False) -> tuple[np.ndarray, np.ndarray]:
     """Reads the (rows,) azimuths and elevations in degrees. Azimuths are wrapped to -180..180."""
-    azimuth = table.numbers("azimuth", -360, 360, optional=optional)
-    azimuth = np.where(np.abs(azimuth) > 180, azimuth - np.copysign(360, azimuth), azimuth)
+    azimuth = _read_azimuths(table, optional=optional)
     return azimuth, table.numbers("elevation", -90, 90, optional=optional)
+
+
+def _read_azimuths(table: Table, *, optional: bool = False) -> np.ndarray:
+    azimuth = table.numbers("azimuth", -360, 360, optional=optional)
+    return np.where(np.abs(azimuth) > 180, azimuth - np.copysign(360, azimuth), azimuth)
 
 
 def _plain(values: np.ndarray) -> list[float]:
     return [int(v) if v.is_integer() else v for v in values.astype(np.float64).tolist()]
 
 
-def _clear_form(table: Table, columns: str | None, need_distance: bool) -> _Form | None:
+def _clear_form(
+    table: Table, columns: str | None, need_distance: bool, stereo: bool
+) -> _Form | None:
     """The form of a table with no header, if its width and values settle it."""
     width = len(table.columns)
     if width not in (5, 6):
@@ -153,6 +177,8 @@ def _clear_form(table: Table, columns: str | None, need_distance: bool) -> _Form
         return _POLAR_DISTANCE if columns == "polar" else _CARTESIAN
     names = [f"column {i + 1}" for i in range(width)]
     a, b, c = (table.named(names).numbers(name) for name in names[-3:])
+    if stereo and width == 6 and np.isin(c, [0, 1]).all() and b.min() > 0:
+        return _STEREO
     could_be_distance = c.min() > 0
     if width == 5:
         if not could_be_distance or np.abs(b).max() > 90:
@@ -171,7 +197,7 @@ def _clear_form(table: Table, columns: str | None, need_distance: bool) -> _Form
     return _CARTESIAN if reach <= _ACCDOA_REACH or (c.min() < 0 and not whole_angles) else None
 
 
-def _to_frames(table: Table, centimetres: bool, classes: int | None) -> Frames:
+def _to_frames(table: Table, centimetres: bool, classes: int | None, *, is_stereo: bool) -> Frames:
     frame = table.integers("frame", 0, limits.MAX_FRAME)
     crowded, counts = np.unique(frame, return_counts=True)
     what = f"{table.path}: the number of events in frame {crowded[counts.argmax()]}"
@@ -181,7 +207,9 @@ def _to_frames(table: Table, centimetres: bool, classes: int | None) -> Frames:
         problem = f"but the {classes} classes count from 0. Correct it, or {ADD_CLASS}."
         table.refuse(label >= classes, "class", problem)
     track = table.integers("track", -1, _MAX_TRACK) if "track" in table else np.zeros_like(frame)
-    if "azimuth" in table and "elevation" in table:
+    if is_stereo:
+        azimuth, elevation = _read_azimuths(table), np.zeros(len(table))
+    elif "azimuth" in table and "elevation" in table:
         azimuth, elevation = read_angles(table)
     elif all(axis in table for axis in "xyz"):
         vectors = np.stack([table.numbers(axis) for axis in "xyz"], axis=-1)
@@ -193,6 +221,6 @@ def _to_frames(table: Table, centimetres: bool, classes: int | None) -> Frames:
     if "distance" in table:
         distance = table.numbers("distance", 0)
         # No scene lies within 20 cm. Such small numbers are metres, as SpatialScaper writes them.
-        if centimetres and distance.max() >= 2 * _ROOM_REACH:
+        if is_stereo or (centimetres and distance.max() >= 2 * _ROOM_REACH):
             distance = distance / 100
     return Frames(frame, label, track, azimuth, elevation, distance)

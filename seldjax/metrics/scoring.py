@@ -18,6 +18,7 @@ from seldjax.formats.event_tables import to_spans
 from seldjax.metrics import sed, seld
 from seldjax.metrics.report import Scores
 
+_WITH_DISTANCE = [name for name, rules in seld.METRICS.items() if rules.distance]
 _FEWEST_BATCH_FRAMES = 10  # A shorter second axis of four could as well be too many tracks.
 _SELD_SHAPES = (
     "Give (frames, classes, 3 or 4) or (frames, 1 to 3 tracks, classes, 3 or 4), or a list or "
@@ -55,7 +56,8 @@ def score_seld(
         intervals: adds 95 % jackknife bounds over recordings, such as `seld_low` and `seld_high`.
 
     Returns:
-        `er`, `f`, `le` (degrees), `lr` and `seld`, and with "dcase2024" also `rde`.
+        `er`, `f`, `le` (degrees), `lr` and `seld`, and with "dcase2024" also `rde`. "dcase2025" has
+        `f`, `le` and `rde`.
     """
 
     def is_batch(shape: tuple[int, ...]) -> bool:
@@ -78,7 +80,7 @@ def score_seld(
         for truth, output in zip(truths, outputs, strict=True)
     ]
     require(
-        metric != "dcase2024" or not any((truth.distance == 0).any() for truth, _ in pairs),
+        not any((truth.distance == 0).any() for truth, _ in pairs if metric in _WITH_DISTANCE),
         "The reference has a source at 0 m or less. Give distances in metres, or use dcase2022.",
     )
     report = seld.report(pairs, metric=metric, classes=names, with_intervals=intervals)

@@ -1,6 +1,7 @@
-"""The DCASE SELD scores of 2020, 2021, 2022 and 2024. `docs/metrics.md` defines them."""
+"""The DCASE SELD scores of 2020 to 2025. `docs/metrics.md` defines them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -8,8 +9,18 @@ from seldjax.errors import UserError
 from seldjax.metrics.arrays import mean_of_defined, ratio
 from seldjax.metrics.report import Report
 from seldjax.metrics.seld_counts import EPS, METRICS, Counts, Pairs, count_by_file
+from seldjax.microphones import STEREO, MicArray
 
-__all__ = ["METRICS", "count", "intervals", "overall_scores", "report", "score"]
+__all__ = [
+    "METRICS",
+    "count",
+    "intervals",
+    "overall_scores",
+    "ranking_error",
+    "report",
+    "score",
+    "with_distance",
+]
 
 
 def count(pairs: Pairs, *, metric: str, classes: int) -> Counts:
@@ -24,7 +35,8 @@ def count(pairs: Pairs, *, metric: str, classes: int) -> Counts:
 def score(counts: Counts, *, metric: str, classes: Sequence[str]) -> Report:
     """Turns counts into `er`, `f`, `le` (degrees), `lr` and `seld`, and in 2024 `rde`.
 
-    A class has no `er` of its own, but has the `precision` and `recall` behind its `f`.
+    2025 has only `f`, `le` and `rde`. A class has no `er` of its own, but has the `precision` and
+    `recall` behind its `f`.
     """
     hits, missed, misplaced = counts["hits"], counts["missed"], counts["matched"] - counts["hits"]
     if metric == "dcase2020":
@@ -34,7 +46,7 @@ def score(counts: Counts, *, metric: str, classes: Sequence[str]) -> Report:
         present = hits + missed + (0 if metric == "dcase2021" else misplaced)
     by_class = {"precision": ratio(hits, found), "recall": ratio(hits, present)}
     by_class |= _class_scores(counts, metric)
-    del by_class["er"]
+    by_class.pop("er", None)
     return Report.of(overall_scores(counts, metric), by_class, classes, title=metric)
 
 
@@ -79,24 +91,36 @@ def overall_scores(counts: Counts, metric: str) -> dict[str, np.ndarray]:
     Up to 2021 the classes' counts are pooled, and from 2022 their scores are averaged. An
     undefined value is NaN.
     """
-    if metric in ("dcase2020", "dcase2021"):  # These pool the classes; later years average them.
+    if METRICS[metric].pools_classes:
         counts = {k: v if k == "errors" else v.sum(-1, keepdims=True) for k, v in counts.items()}
     scores = _class_scores(counts, metric)
     return {name: mean_of_defined(values) for name, values in scores.items()}
+
+
+def with_distance(array: MicArray) -> str:
+    """Names the scorer of an array's directions and distances."""
+    return "dcase2025" if array == STEREO else "dcase2024"
+
+
+def ranking_error(scores: Mapping[str, Any]) -> Any:
+    """Returns what ranks systems, where less is better: the SELD score, or in 2025 1 - F."""
+    return scores["seld"] if "seld" in scores else 1 - scores["f"]
 
 
 def _class_scores(counts: Counts, metric: str) -> dict[str, np.ndarray]:
     hits, matched, references = counts["hits"], counts["matched"], counts["references"]
     misplaced, unmatched = matched - hits, counts["missed"] + counts["extra"]
     er = np.asarray(counts["errors"] / (references.sum(-1) + EPS))[..., None]
-    le = ratio(counts["angle"], matched, np.nan if metric == "dcase2024" else 180)
+    le = ratio(counts["angle"], matched, np.nan if METRICS[metric].distance else 180)
     if metric == "dcase2020":  # Its "recall" is an F-score too.
         f, lr = (ratio(2 * n, references + counts["predictions"], 0) for n in (hits, matched))
     else:
         f = ratio(hits, hits + misplaced / (2 if metric == "dcase2021" else 1) + unmatched / 2, 0)
         lr = ratio(matched, matched + counts["missed"], 0)
     scores = {"er": er, "f": f, "le": le, "lr": lr}
-    if metric != "dcase2024":
+    if not METRICS[metric].distance:
         return scores | {"seld": (er + (1 - f) + le / 180 + (1 - lr)) / 4}
     rde = ratio(counts["distance"], matched)
+    if metric == "dcase2025":
+        return {"f": f, "le": le, "rde": rde}
     return scores | {"rde": rde, "seld": mean_of_defined(np.array([1 - f, le / 180, rde]), axis=0)}

@@ -1,10 +1,11 @@
 """What the DCASE SELD scorers count, for many files at once.
 
-A cell is one class in one segment of one file. Segments are 1 s, or one frame in 2024.
+A cell is one class in one segment of one file. Segments are 1 s, or from 2024 one frame.
 """
 
 import functools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,22 @@ from seldjax.errors import UserError
 from seldjax.events import Frames
 from seldjax.metrics.arrays import assign, ranks, runs
 
-METRICS = ("dcase2020", "dcase2021", "dcase2022", "dcase2024")
+
+class Rules(NamedTuple):
+    """How one year's scorer differs from the others."""
+
+    pools_classes: bool = False  # rather than averaging their scores
+    ends_at_reference: bool = False  # whose last frame is taken as a file's length
+    distance: bool = False  # it scores distance, and single frames rather than segments
+
+
+METRICS = {
+    "dcase2020": Rules(pools_classes=True),
+    "dcase2021": Rules(pools_classes=True),
+    "dcase2022": Rules(ends_at_reference=True),
+    "dcase2024": Rules(ends_at_reference=True, distance=True),
+    "dcase2025": Rules(ends_at_reference=True, distance=True),
+}
 EPS = np.finfo(np.float64).eps
 MAX_ANGLE = 20
 MAX_RELATIVE_DISTANCE = 1
@@ -31,12 +47,12 @@ def count_by_file(pairs: Pairs, *, metric: str, classes: int) -> Counts:
     """
     if metric not in METRICS:
         raise UserError(f"The SELD metric {metric!r} is unknown. Use {', '.join(METRICS)}.")
-    unit = 1 if metric == "dcase2024" else 10
+    unit = 1 if METRICS[metric].distance else 10
     ref, ref_file = _stack([pair[0] for pair in pairs], classes, metric, "reference")
     pred, pred_file = _stack([pair[1] for pair in pairs], classes, metric, "prediction")
     segments = max(ref.frame.max(initial=0), pred.frame.max(initial=0)) // unit + 1
     end = np.full(len(pairs), segments * unit)
-    if metric in ("dcase2022", "dcase2024"):  # These take the last reference frame as the length.
+    if METRICS[metric].ends_at_reference:
         end[:] = 0
         np.maximum.at(end, ref_file, -(-ref.frame // unit) * unit)
 
@@ -75,8 +91,8 @@ def _stack(files: list[Frames], classes: int, metric: str, side: str) -> tuple[F
             f"A {side} has class {unknown[0]}, but the classes are 0 to {classes - 1}. "
             "Give the dataset's own classes."
         )
-    if metric == "dcase2024" and np.isnan(rows.distance).any():
-        raise UserError(f"dcase2024 scores distance, which a {side} lacks. Use dcase2022.")
+    if METRICS[metric].distance and np.isnan(rows.distance).any():
+        raise UserError(f"{metric} scores distance, which a {side} lacks. Use dcase2022.")
     return rows, np.repeat(np.arange(len(files)), np.array([len(f) for f in files], int))
 
 
@@ -93,7 +109,9 @@ def _count_cells(
     np.maximum.at(references, ref_cell, position + 1)
     np.maximum.at(predictions, pred_cell, ranks(pred_key) + 1)
 
-    angles = _cartesian_angles if metric == "dcase2024" else _polar_angles
+    angles = {"dcase2024": _cartesian_angles, "dcase2025": _folded_azimuths}.get(
+        metric, _polar_angles
+    )
     i, j, angle = assign(ref_key, pred_key, functools.partial(angles, ref, pred))
     if metric == "dcase2020":  # A cell is one track, and a frame's angles are added up.
         references, predictions = np.sign(references), np.sign(predictions)
@@ -108,7 +126,7 @@ def _count_cells(
     tracks = np.flatnonzero(frames)
     angle = np.bincount(track, angle)[tracks] / frames[tracks]
     distance = np.zeros(len(tracks))
-    if metric == "dcase2024":  # Here a track is a single pair.
+    if METRICS[metric].distance:  # Here a track is a single pair.
         distance = np.abs(ref.distance[i] - pred.distance[j]) / (ref.distance[i] + EPS)
     track_cell = np.repeat(np.arange(len(cells)), references)[tracks]
     per_cell = functools.partial(np.bincount, track_cell, minlength=len(cells))
@@ -129,7 +147,7 @@ def _count_cells(
 
 
 # Whole-degree labels often lie exactly 20 degrees apart, where rounding decides a hit. So these
-# two keep the official order of operations, and do not use the more accurate `geometry`.
+# keep the official order of operations, and do not use the more accurate `geometry`.
 
 
 def _radians(rows: Frames, index: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -153,3 +171,11 @@ def _cartesian_angles(ref: Frames, pred: Frames, i: np.ndarray, j: np.ndarray) -
 
     x, y, z = unit(*_radians(ref, i)) * unit(*_radians(pred, j))
     return _degrees(x + y + z)
+
+
+def _folded_azimuths(ref: Frames, pred: Frames, i: np.ndarray, j: np.ndarray) -> np.ndarray:
+    def fold(azimuth: np.ndarray) -> np.ndarray:
+        azimuth = (azimuth + 180) % 360 - 180
+        return np.where(abs(azimuth) > 90, np.copysign(180, azimuth) - azimuth, azimuth)
+
+    return abs(fold(ref.azimuth[i]) - fold(pred.azimuth[j]))

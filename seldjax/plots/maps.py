@@ -6,29 +6,33 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from seldjax.geometry import CAPSULE_PAIRS
 from seldjax.plots import canvas
 
 if TYPE_CHECKING:  # pictures need no JAX
     from seldjax.features.spec import FeatureSpec
 
-_NAMES = {
-    "mono": ["log-mel"],
-    "foa": [*(f"log-mel {c}" for c in "WYZX"), *(f"intensity {axis}" for axis in "xyz")],
-    "mic": [*(f"log-mel {m}" for m in range(4)), *(f"GCC {m}-{n}" for m, n in CAPSULE_PAIRS)],
-}
+
+def _names(spec: "FeatureSpec", layout: str) -> list[str]:
+    channels = {"mono": [""], "foa": "WYZX"}.get(layout, range(len(spec.array)))
+    names = {
+        "mel": [f"log-mel {channel}".strip() for channel in channels],
+        "intensity": [f"intensity {axis}" for axis in "xyz"],
+        "gcc": [f"GCC {m}-{n}" for m, n in spec.array.pairs],
+        "phase": [f"phase {channel}" for channel in channels],
+    }
+    return [name for kind in dict.fromkeys(spec.kinds_of(layout)) for name in names[kind]]
 
 
 def feature_maps(versions: Mapping[str, ArrayLike], spec: "FeatureSpec") -> canvas.Picture:
     """Draws named (frames, mels, maps) features side by side, with a row for each map.
 
-    Maps of one kind (log-mel, intensity or GCC) share their colour scale.
+    Maps of one kind (log-mel, intensity, GCC or phase) share their colour scale.
     """
     arrays = [np.asarray(features, np.float32) for features in versions.values()]
-    names = [name for layout in spec.layouts for name in _NAMES[layout]]
+    names = [name for layout in spec.layouts for name in _names(spec, layout)]
     widths = [9 / len(arrays)] * len(arrays)
     figure, grid = canvas.page(widths, [0.9] * len(names), gaps=(0.3, 0.1))
-    for kind in ("mel", "intensity", "gcc"):
+    for kind in ("mel", "intensity", "gcc", "phase"):
         if not (rows := np.flatnonzero(spec.maps_of(kind))).size:
             continue
         values = np.concatenate([features[..., rows] for features in arrays])

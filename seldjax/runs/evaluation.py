@@ -38,4 +38,4 @@ def report_on(workspace: Workspace, split: str, detections: Sequence[Detections]
     title = (
         f"{report.title} on {dataset.name}, {split} ({origin}): {len(recordings)} of {listed} clips"
     )
-    return dataclasses.replace(report, title=title)
+    return dataclasses.replace(report, title=title, notes=(*report.notes, *dataset.array.folding))

@@ -8,7 +8,7 @@ from ml_collections import ConfigDict
 from seldjax.configs import get_config
 from seldjax.configs.fields import build, flatten, open_fields, override
 from seldjax.configs.plan import Choice
-from seldjax.configs.recipes import OUR_ADDITIONS, OUR_VARIANTS, PLANNED_VARIANTS
+from seldjax.configs.recipes import OUR_VARIANTS, PLANNED_VARIANTS
 from seldjax.configs.reference import shown
 from seldjax.datasets.dataset import Dataset
 from seldjax.datasets.fingerprint import fingerprint
@@ -58,13 +58,15 @@ def plan_new_run(config: ConfigDict, dataset: Dataset, parent: ConfigDict | None
     A challenge's dataset keeps the recipe's values. The papers' variants leave nothing open, and
     are refused on a user's dataset if they cannot hear or resolve its labels.
     """
-    left_open, choices = open_fields(config), _untuned(config) | _without_swaps(config, dataset)
+    left_open = open_fields(config)
+    choices = _untuned(config) | _without_swaps(config, dataset) | _for_array(dataset)
     task, data = TASKS[config.task], None
     if dataset.is_custom:
         training = dataset.splits["train"].recordings
         data = fingerprint(training, dataset.classes, config.data.get("channel"))
     if parent is not None and parent.task == config.task:
-        theirs, inherited = flatten(parent), (*task.recipes.planned, "features.normalise")
+        theirs, inherited = flatten(parent), task.recipes.planned
+        inherited += tuple(field for field in left_open if field.startswith("features."))
         choices |= {f: Choice(theirs[f], "as in train.init_from") for f in inherited}
     elif data and config.variant in PLANNED_VARIANTS:
         recipe = flatten(get_config(f"{config.task}:{config.variant}"))
@@ -92,15 +94,22 @@ def _untuned(config: ConfigDict) -> dict[str, Choice]:
     return {"predict.tune": Choice(False, f"you set {given[0]}")} if given else {}
 
 
+def _for_array(dataset: Dataset) -> dict[str, Choice]:
+    """What our recipes change for the microphones, or for the challenge that they are of."""
+    if dataset.metric == "dcase2025":
+        return {"model.distance": Choice(True, "the stereo challenge scores it")}
+    return {}
+
+
 def _without_swaps(config: ConfigDict, dataset: Dataset) -> dict[str, Choice]:
     """Turns channel swaps off where they would give wrong labels, unless the user set them."""
     parts = chosen_features(build(FeatureSpec, config.features))
     if directional := [part.name for part in parts if part.traits["directional"]]:
         cause = f"a swap may change the feature {some(directional)}"
         remedy = "if none does, register it with directional=False"
-    elif dataset.is_custom and "mic" in dataset.layouts and not config.data.array:
-        cause = "the array is not known to be the tetrahedron"
-        remedy = "if it is, set data.array=tetrahedron"
+    elif "mic" in dataset.layouts and not dataset.knows_array:
+        cause = "the array's positions are not known"
+        remedy = "to swap, set data.array"
     else:
         return {}
     fields, left_open = flatten(config), open_fields(config)
@@ -112,11 +121,12 @@ def _without_swaps(config: ConfigDict, dataset: Dataset) -> dict[str, Choice]:
 
 def plan_of_saved_run(config: ConfigDict, folder: RunFolder) -> Plan:
     """Returns the plan that a run started with. A field that was set then is not filled in."""
+    saved: dict[str, Choice] = {}
     if folder.has(PLAN):
         saved = folder.read_json(PLAN, lambda plain: {f: Choice(**c) for f, c in plain.items()})
-        values = flatten({field: choice.value for field, choice in saved.items()})
-        return Plan.of(config, {f: c._replace(value=values[f]) for f, c in saved.items()}, [])
-    # A run of format 1 has none of our recipes' later additions, and goes on without them.
+    values = flatten({field: choice.value for field, choice in saved.items()})
+    # A run that began before one of our recipes' additions goes on without it.
     then, paper = flatten(folder.read_config()), flatten(get_config(config.task))
-    off = (f for f in OUR_ADDITIONS if then.get(f) == paper[f])
-    return Plan.of(config, {f: Choice(then[f], "as the run was started") for f in off}, [])
+    off = (f for f in TASKS[config.task].recipes.additions if then.get(f) == paper[f])
+    choices = {f: Choice(then[f], "as the run was started") for f in off}
+    return Plan.of(config, choices | {f: c._replace(value=values[f]) for f, c in saved.items()}, [])

@@ -11,6 +11,8 @@ from seldjax.datasets.dataset import Recording
 from seldjax.display.phrases import some
 from seldjax.errors import UserError
 from seldjax.formats.identity import HeardAudio, digest, kind_of
+from seldjax.formats.positions import read_array
+from seldjax.microphones import TETRAHEDRON, MicArray
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,6 +27,7 @@ class DataRecord:
     trained_on: tuple[str, ...]  # content ids, those of parent runs and members included
     tuned_on: tuple[str, ...]  # the same, for choosing checkpoints, thresholds and weights
     identity: str = "bytes"  # what the hashes in `splits` know audio by; format 1 does not say
+    array: MicArray = TETRAHEDRON
 
     @classmethod
     def from_plain(cls, plain: Mapping[str, Any]) -> "DataRecord":
@@ -32,7 +35,12 @@ class DataRecord:
         fields: dict[str, Any] = {
             k: tuple(v) if isinstance(v, list) else v for k, v in plain.items()
         }
+        fields["array"] = read_array(plain.get("array", TETRAHEDRON.name))
         return cls(**fields)
+
+    def to_plain(self) -> dict[str, Any]:
+        """Returns the record's saved form."""
+        return vars(self) | {"array": str(self.array)}
 
     def inheriting(self, others: Iterable["DataRecord"]) -> "DataRecord":
         """Returns a record that also covers what these other runs trained and were tuned on."""
@@ -68,7 +76,7 @@ class DataRecord:
         """Says how this data differs from that of the `saved` record."""
         found = [
             f"{field}: {getattr(saved, field)} then, {getattr(self, field)} now"
-            for field in ("classes", "layouts")
+            for field in ("classes", "layouts", "array")
             if getattr(self, field) != getattr(saved, field)
         ]
         for split, now in self.splits.items():

@@ -133,6 +133,7 @@ class Run:
         ambisonics: Convention | None = None,
         intervals: bool = False,
         channel: int | None = None,
+        channels: Sequence[int] | None = None,
         label_column: str | None = None,
         min_confidence: float | None = None,
     ) -> Scores:
@@ -148,7 +149,7 @@ class Run:
             metric in (None, *metrics),
             f"--metric is {metric!r}. This run has {', '.join(metrics)}.",
         )
-        given = {"ambisonics": ambisonics, "channel": channel}
+        given = {"ambisonics": ambisonics, "channel": channel, "channels": channels}
         reading = {"label_column": label_column, "min_confidence": min_confidence}
         config = self.config_for(data, **given, **reading)
         dataset = find_dataset(config, [split], self.classes, self.record)
@@ -158,13 +159,12 @@ class Run:
         require(bool(recordings), f"{dataset.name} has no {split} split. Choose --data or --split.")
         if split != "train":
             self.record.refuse_seen(self.folder, split, recordings, workspace.cache)
+        stated = self.channels_for(ambisonics, channel, channels)
         if not self.record.knows(recordings, workspace.cache):
-            workspace.cache = dataclasses.replace(
-                workspace.cache, channels=Channels(ambisonics, channel)
-            )
-            warn(*dataset.notes, *checks.check(dataset, ambisonics=ambisonics))
+            workspace.cache = dataclasses.replace(workspace.cache, channels=stated)
+            warn(*dataset.notes, *checks.check(dataset, stated))
         elif ambisonics:
-            checks.check(dataset, ambisonics=ambisonics)
+            checks.check(dataset, stated)
         each = outputs_on(self.members, workspace, recordings)
         outputs = [combine(one, self.class_weights) for one in each]
         detections = decode_all(task, recordings, outputs)
@@ -181,11 +181,13 @@ class Run:
         *,
         ambisonics: Convention | None = None,
         channel: int | None = None,
+        channels: Sequence[int] | None = None,
     ) -> Prediction:
         """Finds the events in a file, or in a (samples, channels) array at `sample_rate`.
 
         A model of both formats takes FOA as `audio` and the second recording as `mic`. A SED
-        model hears all channels, or only `channel`, counted from 1.
+        model hears all channels, or only `channel`, counted from 1. An array's microphones are
+        `channels`, by default as in training.
         """
 
         def source(given: Source) -> Path | Samples:
@@ -194,23 +196,26 @@ class Run:
             require(sample_rate is not None, "An array of audio needs its sample_rate.")
             return Samples(np.asarray(given), sample_rate or 0)
 
-        channels = Channels(ambisonics, channel)
-        self.check_call(channels, has_mic=mic is not None)
+        stated = self.channels_for(ambisonics, channel, channels)
+        self.check_call(has_mic=mic is not None)
         given = [source(each) for each in (audio, mic) if each is not None]
         with tempfile.TemporaryDirectory() as scratch:
             sources = dict(zip(self.record.layouts, given, strict=True))
-            check_inputs([sources], channels)
-            extracted = self.extract(sources, Path(scratch, "features"), channels)
+            check_inputs([sources], stated, self.record.array)
+            extracted = self.extract(sources, Path(scratch, "features"), stated)
             (found,) = self.detect([extracted])
         return Prediction(self.task.events(found, extracted.seconds), found.scores.values)
 
-    def check_call(self, channels: Channels, *, has_mic: bool) -> None:
+    def channels_for(
+        self, ambisonics: Convention | None, channel: int | None, channels: Sequence[int] | None
+    ) -> Channels:
+        """Returns how to read new audio. Of what the run was told, only `data.channels` holds."""
+        chosen = tuple(channels) if channels else self.config.data.get("channels")
+        return Channels(ambisonics, channel, chosen).checked_for(self.record.layouts)
+
+    def check_call(self, *, has_mic: bool) -> None:
         """Refuses the arguments of a prediction that do not suit this run."""
         self.check_unchanged()
-        require(
-            channels.channel is None or self.record.layouts == ("mono",),
-            "--channel is for SED runs. A SELD run needs all the channels.",
-        )
         if len(self.record.layouts) > 1:
             require(has_mic, f"{self.folder} hears FOA and MIC. Give the MIC recording as --mic.")
         else:
@@ -239,7 +244,15 @@ class Run:
         settings = [flatten(each.task.config) for each in self.members]
         used = ("features.", "model.", "predict.", "train.window", "train.repeat")
         settings = [{f: v for f, v in own.items() if f.startswith(used)} for own in settings]
-        return digest(VERSION, hashes, settings, self.classes, self.task.decoder, self.parts)
+        return digest(
+            VERSION,
+            hashes,
+            settings,
+            self.classes,
+            self.task.decoder,
+            self.parts,
+            self.record.array,
+        )
 
     def __repr__(self) -> str:
         lines = [

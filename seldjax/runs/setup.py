@@ -18,6 +18,7 @@ from seldjax.runs.planning import Plan, plan_new_run, plan_of_saved_run
 from seldjax.runs.provenance import DataRecord
 from seldjax.runs.workspace import Workspace, find_dataset, make_task
 from seldjax.tasks import TASKS
+from seldjax.tasks.base import array_of, channels_of
 from seldjax.training.config import TrainConfig
 from seldjax.training.mesh import Devices
 
@@ -38,6 +39,8 @@ def resolve(config: ConfigDict) -> ConfigDict:
         "data.cache_dir": absolute(data.cache_dir or None),
         "train.init_from": str(RunFolder.at(parent)) if parent else None,
     }
+    if array := array_of(config):  # a run keeps the positions, whatever becomes of their file
+        paths["data.array"] = str(array)
     return override(config, paths)
 
 
@@ -59,7 +62,7 @@ def set_up(config: ConfigDict, saved_in: RunFolder | None = None) -> Setup:
         record = saved_in.read_json(DATA, DataRecord.from_plain)
     dataset = find_dataset(config, saved=record)
     # A saved run's data passed the checks of its day, and is refused if it has changed since.
-    notes = [] if saved_in else checks.check(dataset, ambisonics=config.data.get("ambisonics"))
+    notes = [] if saved_in else checks.check(dataset, channels_of(config))
     task, devices = make_task(config, dataset, default_backend()), Devices.of(jax.devices())
     workspace = Workspace(task, dataset, devices, record.identity if record else "samples")
     workspace.keep_splits_apart()
@@ -80,4 +83,5 @@ def set_up(config: ConfigDict, saved_in: RunFolder | None = None) -> Setup:
             f"Not trained on: {len(unused):,} recordings ({seconds / 60:,.0f} min), whose kind has "
             "no share in train.shares (strong, weak, unlabeled)."
         )
+    notes += dataset.array.folding
     return Setup(workspace, plan, train_config, [*workspace.dataset.notes, *notes, *plan.lines()])

@@ -17,11 +17,11 @@ from seldjax.datasets.dataset import SPLITS, Dataset, Recording
 from seldjax.display.progress import progress
 from seldjax.errors import require
 from seldjax.features.scaler import Scaler
-from seldjax.formats.audio import Channels
 from seldjax.formats.identity import HeardAudio, digest
 from seldjax.ops.backend import Backend
 from seldjax.runs.provenance import DataRecord, hash_of
 from seldjax.tasks import TASKS, AudioTask
+from seldjax.tasks.base import array_of, channels_of
 from seldjax.training.mesh import Devices
 
 
@@ -32,7 +32,9 @@ def cache_folder(config: ConfigDict) -> Path:
 
 def _demo_root(config: ConfigDict) -> Path:
     """The demo's dataset, which is synthesised once and then read like any other."""
-    settings = digest(config.seed, config.synth.to_dict(), config.model.get("distance"))
+    settings = digest(
+        config.seed, config.synth.to_dict(), config.model.get("distance"), array_of(config)
+    )
     root = cache_folder(config) / "demo" / f"{config.task}-{settings}"
     root.parent.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(root.with_suffix(".lock")), progress("synthesising") as show:
@@ -72,14 +74,17 @@ def find_dataset(
         fully_labelled=data.fully_labelled,
         label_column=data.label_column,
         min_confidence=data.min_confidence,
+        array=array_of(config),
+        channels=channels_of(config),
     )
 
 
 def make_task(config: ConfigDict, data: Dataset | DataRecord, backend: Backend) -> AudioTask:
-    """Sets a config's task up for a dataset's classes, layouts and metric."""
-    return TASKS[config.task].of(
-        config, classes=data.classes, layouts=data.layouts, metric=data.metric, backend=backend
-    )
+    """Sets a config's task up for a dataset's classes, layouts, array and metric."""
+    shared: dict[str, Any] = {
+        name: getattr(data, name) for name in ("classes", "layouts", "metric")
+    }
+    return TASKS[config.task].of(config, **shared, array=data.array, backend=backend)
 
 
 def in_part(recordings: Sequence[Recording], config: ConfigDict) -> list[Recording]:
@@ -96,17 +101,17 @@ def in_part(recordings: Sequence[Recording], config: ConfigDict) -> list[Recordi
     return [r for r, place in zip(labelled, places, strict=True) if place == data.part]
 
 
-def channels_of(config: ConfigDict) -> Channels:
-    """Returns what a config says of its audio's channels."""
-    return Channels(config.data.get("ambisonics"), config.data.get("channel"))
-
-
 class Workspace:
     """A task's view of a dataset through the cache."""
 
     def __init__(
         self, task: AudioTask, dataset: Dataset, devices: Devices, identity: str = "samples"
     ) -> None:
+        require(
+            task.features.array == dataset.array,
+            f"The run is of the array {task.features.array}, but {dataset.name} is of "
+            f"{dataset.array}. Use a dataset of the run's array.",
+        )
         self.task, self.dataset, self._devices = task, dataset, devices
         folder, channels = cache_folder(task.config), channels_of(task.config)
         self.cache = Cache(folder, task.features, task.backend, channels, identity)
@@ -204,4 +209,5 @@ class Workspace:
             trained_on,
             tuned_on,
             self.cache.identity,
+            dataset.array,
         )

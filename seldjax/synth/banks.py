@@ -132,8 +132,8 @@ def load(
         split: FolderBank(
             sample_rate,
             tuple(clips),
-            [_share(group, index, len(splits)) for group in clips.values()],
-            _share(backgrounds, index, len(splits)),
+            [share(group, index, len(splits)) for group in clips.values()],
+            share(backgrounds, index, len(splits)),
         )
         for index, split in enumerate(splits)
     }
@@ -192,7 +192,7 @@ def _active_spans(path: Path) -> np.ndarray:
     return spans[lengths >= max(min(0.1, lengths.max(initial=0)), 0.001)]
 
 
-def _share(group: Sequence[T], index: int, splits: int) -> Sequence[T]:
+def share(group: Sequence[T], index: int, splits: int) -> Sequence[T]:
     """Takes one split's run of files. Runs keep takes with like names together, for any seed."""
     if len(group) < splits:
         return group

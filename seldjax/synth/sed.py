@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import scipy.fft
+import scipy  # whose modules load on first use
 
 from seldjax.errors import UserError
 from seldjax.events import Event

@@ -1,88 +1,29 @@
-"""Spatial scenes, written in the layout of TAU-NIGENS 2021."""
+"""Datasets of spatial scenes, in the layout of TAU-NIGENS 2021."""
 
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from seldjax import geometry
-from seldjax.events import FRAME_SECONDS, Frames
-from seldjax.formats.audio import FORMATS, write_wav
+from seldjax import microphones
+from seldjax.display.phrases import counted, some
+from seldjax.errors import require
+from seldjax.events import Frames
+from seldjax.formats.audio import FORMATS, Channels, write_wav
 from seldjax.formats.classes import write_classes
-from seldjax.formats.seld_labels import write_frames
-from seldjax.settings import SHARE, SWITCH, interval, one_of, setting
-from seldjax.synth import acoustics, banks, checks, signals
+from seldjax.formats.positions import ARRAY_FILE, write_positions
+from seldjax.formats.responses import read_responses
+from seldjax.formats.seld_labels import write_frames, write_stereo_frames
+from seldjax.microphones import STEREO, TETRAHEDRON, MicArray
+from seldjax.synth import banks, checks
 from seldjax.synth.acoustics import SAMPLE_RATE
+from seldjax.synth.measured import MeasuredRoom, checked_rooms
 from seldjax.synth.output import Progress, new_folder, run_jobs
-from seldjax.synth.placement import Placed, place
+from seldjax.synth.scenes import SceneSettings as SceneSettings
+from seldjax.synth.scenes import make_scene
 
 _FOLDS = {"train": (1, 2, 3, 4), "val": (5,), "test": (6,)}
-_DEGREES_PER_SECOND = (-40, -20, -10, 10, 20, 40)
-_UNLABELLED_METRES = (1.0, 2.0)
-_LOUDEST_DBFS = -28  # the direct sound's RMS at the highest SNR, in every scene
-
-
-@dataclasses.dataclass(frozen=True)
-class SceneSettings:
-    """The defaults are those of TAU-NIGENS 2021, where it states them. Pairs are ranges."""
-
-    train_scenes: int = setting(400, checks.RECORDINGS, "The scenes of folds 1 to 4")
-    val_scenes: int = setting(100, checks.RECORDINGS, "The scenes of fold 5")
-    test_scenes: int = setting(100, checks.RECORDINGS, "The scenes of fold 6")
-    seconds: float = setting(60.0, checks.LENGTH, "The length of a scene")
-    format: str = setting("both", one_of(FORMATS), "The audio to write")
-    polyphony: int = setting(3, checks.POLYPHONY, "The most events at once")
-    gap_seconds: float = setting(3.0, checks.GAP, "The mean silence on each of `polyphony` tracks")
-    moving_share: float = setting(
-        0.5, SHARE, "The events that circle the array, at 10, 20 or 40 degrees a second"
-    )
-    same_class_share: float = setting(
-        0.1,
-        SHARE,
-        "Of the events that begin while another sounds, those that take its class. They start at "
-        "least 60 degrees of azimuth from it",
-    )
-    snr_db: tuple[float, float] = setting(
-        (6.0, 30.0), checks.SNR, "An event's direct sound over the noise, by RMS"
-    )
-    reverb_seconds: tuple[float, float] = setting(
-        (0.2, 0.6), interval(0, 10), "A scene's RT60. `0,0` is anechoic"
-    )
-    distance: bool = setting(
-        False, SWITCH, "Adds a sixth label column, in centimetres. Distance then sets the level"
-    )
-    distance_metres: tuple[float, float] = setting(
-        (1.0, 5.0),
-        interval(0.2, 50),
-        "The range of `distance`. Without that, sources are 1 to 2 m away",
-    )
-
-    def __post_init__(self) -> None:
-        checks.check(self, "train_scenes", "val_scenes", "test_scenes")
-
-
-class Scene(NamedTuple):
-    """One scene's audio, and its labels."""
-
-    audio: dict[str, np.ndarray]  # by layout, (samples, 4)
-    frames: Frames
-
-
-class _Source(NamedTuple):
-    """An event in space. It keeps its elevation and distance as it circles the array."""
-
-    event: Placed
-    first_azimuth: float
-    speed: float  # degrees a second
-    elevation: float
-    metres: float
-    gain: float  # the RMS of its direct sound
-
-    def azimuth(self, samples: np.ndarray | int) -> np.ndarray:
-        turned = self.speed * (np.asarray(samples) - self.event.start) / SAMPLE_RATE
-        return (self.first_azimuth + turned + 180) % 360 - 180
 
 
 def write_dataset(
@@ -92,108 +33,88 @@ def write_dataset(
     bank: Path | None,
     seed: int,
     progress: Progress | None = None,
+    array: MicArray | None = None,
+    channels: Channels = Channels(),  # noqa: B008
 ) -> tuple[str, ...]:
-    """Writes a new dataset from `bank`, or from the built-in sounds. Returns notes for the user."""
+    """Writes a new dataset from `bank`, or from the built-in sounds. Returns notes for the user.
+
+    With an `array`, it writes that alone. `channels` says how to read `settings.responses`.
+    """
     counts = {split: getattr(settings, f"{split}_scenes") for split in _FOLDS}
     jobs = [(split, index) for split in counts for index in range(counts[split])]
-    size = len(jobs) * len(FORMATS[settings.format]) * round(settings.seconds * SAMPLE_RATE) * 8
+    splits = [split for split in counts if counts[split]]
+    heard, rooms, notes = _set_up_rooms(settings, array, channels, splits)
+    array = heard.get("mic", TETRAHEDRON)
+    size = len(jobs) * sum(map(len, heard.values())) * round(settings.seconds * SAMPLE_RATE) * 2
     with new_folder(output, size) as root:
-        sounds, notes = banks.load(bank, SAMPLE_RATE, [split for split in counts if counts[split]])
-        write_classes(root / "classes.txt", sounds[jobs[0][0]].classes)
+        sounds, bank_notes = banks.load(bank, SAMPLE_RATE, splits)
+        is_labelled = _labelled(sounds[splits[0]].classes, settings.interferers)
+        write_classes(
+            root / "classes.txt", np.compress(is_labelled, sounds[splits[0]].classes).tolist()
+        )
+        if array not in (TETRAHEDRON, STEREO):  # which the folders' names state
+            write_positions(root / ARRAY_FILE, array)
 
         def write(job: tuple[str, int]) -> None:
             split, index = job
             mix, turn = divmod(index, len(_FOLDS[split]))
             fold = _FOLDS[split][turn]
-            scene = make_scene(checks.generator(seed, fold, mix), sounds[split], settings)
+            rng = checks.generator(seed, fold, mix)
+            scene = make_scene(rng, sounds[split], settings, heard, rooms.get(split, ()))
             name = f"dev-{split}/fold{fold}_room1_mix{mix + 1:03d}"
             for layout, audio in scene.audio.items():
-                write_wav(root / f"{layout}_dev/{name}.wav", audio, SAMPLE_RATE)
-            write_frames(root / f"metadata_dev/{name}.csv", scene.frames, centimetres=True)
+                folder = "stereo" if array == STEREO else layout
+                write_wav(root / f"{folder}_dev/{name}.wav", audio, SAMPLE_RATE)
+            frames = array.fold_frames(_without_interferers(scene.frames, is_labelled))
+            if array == STEREO and settings.distance:
+                write_stereo_frames(root / f"metadata_dev/{name}.csv", frames)
+            else:
+                write_frames(root / f"metadata_dev/{name}.csv", frames, centimetres=True)
 
         run_jobs(write, jobs, progress)
-    return notes
+    return (*bank_notes, *notes, *array.folding)
 
 
-def make_scene(rng: np.random.Generator, bank: banks.Bank, settings: SceneSettings) -> Scene:
-    """Renders one scene: events of the bank, in a room, over noise."""
-    length = round(settings.seconds * SAMPLE_RATE)
-    events = place(
-        rng,
-        bank,
-        length,
-        polyphony=settings.polyphony,
-        gap_seconds=settings.gap_seconds,
-        same_class_share=settings.same_class_share,
+def _set_up_rooms(
+    settings: SceneSettings, array: MicArray | None, channels: Channels, splits: Sequence[str]
+) -> tuple[dict[str, MicArray], dict[str, Sequence[MeasuredRoom]], list[str]]:
+    """Returns the microphones by layout, any measured rooms by split, and notes."""
+    layouts = FORMATS["mic" if array else settings.format]
+    if not settings.responses:
+        return microphones.by_layout(layouts, array or TETRAHEDRON), {}, []
+    layout = layouts[0]  # a response has one format, which is FOA unless the user says otherwise
+    folder = Path(settings.responses).expanduser()
+    found, notes = read_responses(folder, skip="_mic" if layout == "foa" else "_foa")
+    responses = [response for room in found.values() for response in room]
+    if not array and all(response.audio.shape[1] == 2 for response in responses):
+        layout, array = "mic", STEREO
+    lacking = [str(response.path) for response in responses if not response.has_distance]
+    require(
+        not (settings.distance and lacking),
+        f"{some(lacking)} has no distance. Add that column to its table, or turn distance off.",
     )
-    sources = _position(rng, events, settings)
-    reverb = rng.uniform(*settings.reverb_seconds)
-    noise = signals.amplitude(_LOUDEST_DBFS - settings.snr_db[1])
-    room_seed = rng.integers(2**63)  # both formats hear one room and one noise
-    audio = {
-        layout: _render(np.random.default_rng(room_seed), sources, length, layout, reverb, noise)
-        for layout in FORMATS[settings.format]
-    }
-    if (gain := signals.headroom_gain(*audio.values())) < 1:
-        audio = {layout: mixture * gain for layout, mixture in audio.items()}
-    frames = Frames.concatenate([_label(source, settings.distance) for source in sources])
-    frames = frames[np.lexsort((frames.track, frames.label, frames.frame))]
-    return Scene({layout: mixture.T for layout, mixture in audio.items()}, frames)
+    heard = microphones.by_layout([layout], array or TETRAHEDRON)
+    rooms, more = checked_rooms(found, layout, heard[layout], channels)
+    if len(rooms) < len(splits):
+        more.append(
+            f"The splits share {counted(len(rooms), 'measured room')}, so held-out scores say "
+            f"nothing of other rooms. Give at least {len(splits)}."
+        )
+    by_split = {split: banks.share(rooms, i, len(splits)) for i, split in enumerate(splits)}
+    return heard, by_split, notes + more
 
 
-def _position(
-    rng: np.random.Generator, events: Sequence[Placed], settings: SceneSettings
-) -> list[_Source]:
-    sources: list[_Source] = []
-    latest: dict[int, _Source] = {}  # by class, the source that ends last
-    for event in events:
-        azimuth = int(rng.integers(-180, 180))
-        speed = rng.choice(_DEGREES_PER_SECOND) * (rng.random() < settings.moving_share)
-        rival = latest.get(event.label)
-        if rival and rival.event.end > event.start:  # two of a class start well apart
-            azimuth = int(rival.azimuth(event.start) + rng.integers(60, 301))
-        if settings.distance:
-            metres = round(rng.uniform(*settings.distance_metres), 2)
-            gain = settings.distance_metres[0] / metres
-        else:
-            metres = rng.uniform(*_UNLABELLED_METRES)
-            gain = signals.amplitude(rng.uniform(*settings.snr_db) - settings.snr_db[1])
-        gain *= signals.amplitude(_LOUDEST_DBFS)
-        sources.append(_Source(event, azimuth, speed, int(rng.integers(-45, 46)), metres, gain))
-        if not rival or event.end > rival.event.end:
-            latest[event.label] = sources[-1]
-    return sources
+def _labelled(classes: Sequence[str], interferers: Sequence[str]) -> np.ndarray:
+    """Says which of the bank's classes get labels."""
+    unknown = [name for name in interferers if name not in classes]
+    require(
+        not unknown and len(interferers) < len(classes),
+        f"synth.interferers is {some(interferers)}, but must be some, and not all, of the bank's "
+        f"classes: {some(classes, 20)}.",
+    )
+    return ~np.isin(classes, interferers)
 
 
-def _render(
-    rng: np.random.Generator,
-    sources: Sequence[_Source],
-    length: int,
-    layout: str,
-    reverb_seconds: float,
-    noise_rms: float,
-) -> np.ndarray:
-    mixture = acoustics.ambience(rng, length, layout)
-    mixture *= noise_rms
-    at_one_metre = np.zeros(length, np.float32)
-    for source in sources:
-        start, end, sound = source.event.start, source.event.end, source.event.audio * source.gain
-        centres = np.arange(start, end, acoustics.BLOCK) + acoustics.BLOCK // 2
-        directions = geometry.to_cartesian(source.azimuth(centres), source.elevation)
-        mixture[:, start:end] += acoustics.plane_wave(sound, directions, layout)
-        at_one_metre[start:end] += sound * source.metres
-    if reverb_seconds:
-        mixture += acoustics.reverberation(rng, at_one_metre, reverb_seconds, layout)
-    return mixture
-
-
-def _label(source: _Source, with_distance: bool) -> Frames:
-    """The frames whose middle the event covers, or the one that holds a shorter event's."""
-    event, hop = source.event, round(FRAME_SECONDS * SAMPLE_RATE)
-    frames = np.arange(round(event.start / hop), round(event.end / hop))
-    if not len(frames):
-        frames = np.array([(event.start + event.end) // 2 // hop])
-    azimuth = np.rint(source.azimuth(frames * hop + hop // 2))
-    distance = source.metres if with_distance else np.nan
-    columns = frames, event.label, event.track, azimuth, source.elevation, distance
-    return Frames.of(np.column_stack(np.broadcast_arrays(*columns)))
+def _without_interferers(frames: Frames, is_labelled: np.ndarray) -> Frames:
+    frames = frames[is_labelled[frames.label]]
+    return dataclasses.replace(frames, label=np.cumsum(is_labelled)[frames.label] - 1)

@@ -1,7 +1,7 @@
 """Small pieces of signal processing that the synthesisers share. All are float32."""
 
 import numpy as np
-import scipy.fft
+import scipy  # whose modules load on first use
 
 _FADE_SECONDS = 0.005
 

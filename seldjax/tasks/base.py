@@ -29,10 +29,12 @@ from seldjax.features.level import normalise_level
 from seldjax.features.scaler import Scaler
 from seldjax.features.spec import SILENCE_DB, FeatureSpec
 from seldjax.features.spectral import Array, apply_floor
-from seldjax.formats.audio import Layout
+from seldjax.formats.audio import Channels, Layout
+from seldjax.formats.positions import read_array
 from seldjax.losses import LOSSES, LossSpec
 from seldjax.metrics.psds import Roc
 from seldjax.metrics.report import Bounds, Report
+from seldjax.microphones import TETRAHEDRON, MicArray
 from seldjax.models.network import NETWORKS, Network, Weights, apply, build_network, weights_of
 from seldjax.models.spec import ModelSpec
 from seldjax.ops.backend import Backend
@@ -50,6 +52,16 @@ class Detections(NamedTuple):
     scores: FrameScores
     frames: Frames | None = None  # SELD alone
     tags: np.ndarray | None = None  # SED alone: the classes that the clip as a whole holds
+
+
+def array_of(config: ConfigDict) -> MicArray | None:
+    """Returns the array that `data.array` states, if it states one."""
+    return read_array(value) if (value := config.data.get("array")) else None
+
+
+def channels_of(config: ConfigDict) -> Channels:
+    """Returns what a config says of its audio's channels."""
+    return Channels(*map(config.data.get, ("ambisonics", "channel", "channels")))
 
 
 def _network_of(config: ConfigDict) -> Part:
@@ -91,9 +103,10 @@ class AudioTask(Task, abc.ABC):
         layouts: Sequence[str],
         metric: str,
         backend: Backend,
+        array: MicArray = TETRAHEDRON,
     ) -> Self:
         """Sets the task up, with the decoder that the config states."""
-        features = cls.feature_spec(config, layouts)
+        features = cls.feature_spec(config, layouts, array)
         task = cls(config, tuple(classes), metric, backend, features, _network_of(config))
         return dataclasses.replace(task, decoder=task.untuned_decoder())
 
@@ -104,9 +117,9 @@ class AudioTask(Task, abc.ABC):
         cls.check_together(config)
 
     @staticmethod
-    def feature_spec(config: ConfigDict, layouts: Sequence[str]) -> FeatureSpec:
+    def feature_spec(config: ConfigDict, layouts: Sequence[str], array: MicArray) -> FeatureSpec:
         """Returns the features that a config asks for, of audio in these layouts."""
-        return with_added(build(FeatureSpec, config.features, layouts=tuple(layouts)))
+        return with_added(build(FeatureSpec, config.features, layouts=tuple(layouts), array=array))
 
     @classmethod
     def parts(cls, config: ConfigDict) -> list[PartRecord]:

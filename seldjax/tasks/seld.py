@@ -16,7 +16,7 @@ from seldjax.augment import speed
 from seldjax.augment.scenes import augment_scenes
 from seldjax.augment.spec import AugmentSpec
 from seldjax.augment.swap import ChannelSwaps, swaps_of
-from seldjax.configs.fields import build
+from seldjax.configs.fields import build, open_fields
 from seldjax.configs.plan import plan_seld, unheard
 from seldjax.configs.seld import RECIPES
 from seldjax.data import targets
@@ -30,13 +30,14 @@ from seldjax.errors import require
 from seldjax.events import Event, Frames, FrameScores
 from seldjax.features.scaler import Scaler
 from seldjax.formats.audio import FORMATS, Layout, format_of
-from seldjax.formats.seld_labels import write_frames
+from seldjax.formats.seld_labels import write_frames, write_stereo_frames
 from seldjax.metrics import seld as metrics
 from seldjax.metrics.report import Bounds, Report
+from seldjax.microphones import TETRAHEDRON
 from seldjax.models.network import Weights
 from seldjax.settings import with_swept
 from seldjax.synth.seld import SceneSettings, write_dataset
-from seldjax.tasks.base import AudioTask, Detections
+from seldjax.tasks.base import AudioTask, Detections, array_of, channels_of
 from seldjax.tasks.checks import check_seld
 from seldjax.training.task import Batch, Counts, LossOutput, Swept
 
@@ -69,11 +70,16 @@ class SeldTask(AudioTask):
         return [self.config.predict.threshold] * len(self.classes)
 
     def data_fields(self) -> dict[str, Any]:
-        return {"data.format": format_of(self.features.layouts)}
+        spec = self.features
+        own = {} if spec.array == TETRAHEDRON else {"data.array": str(spec.array)}
+        return {"data.format": format_of(spec.layouts), **own}
 
     def result_writers(self, *, cartesian: bool) -> dict[str, Callable[[Path, Detections], None]]:
         def write(path: Path, found: Detections) -> None:
-            write_frames(path, found.frames or Frames.of(), cartesian=cartesian)
+            if self.metric == "dcase2025" and not cartesian:
+                write_stereo_frames(path, found.frames or Frames.of())
+            else:
+                write_frames(path, found.frames or Frames.of(), cartesian=cartesian)
 
         return {".csv": write}
 
@@ -83,7 +89,9 @@ class SeldTask(AudioTask):
 
     @staticmethod
     def layouts_for(config: ConfigDict, *, has_mic: bool) -> tuple[Layout, ...]:
-        wanted = config.data.format or ("both" if has_mic else "foa")
+        wanted = (
+            "mic" if config.data.array else config.data.format or ("both" if has_mic else "foa")
+        )
         require(
             (wanted == "both") == has_mic,
             f"data.format is {wanted!r}. Use both with --mic, and foa or mic without.",
@@ -94,25 +102,26 @@ class SeldTask(AudioTask):
     def find_dataset(config: ConfigDict, root: Path, **shared: Any) -> Dataset:
         fields = ("format", "prefer_foa", "train_folds", "val_folds", "test_folds")
         asked = {field: config.data[field] for field in fields}
-        if config.data.array:
-            asked["format"] = "mic"
         dataset = find_seld(root, **asked, **shared)
-        if not config.model.distance:
-            metric = dataset.metric.replace("2024", "2022")
+        shared["channels"].checked_for(dataset.layouts)
+        # The stereo challenge scores distance, so our recipes take it up there.
+        is_planned = dataset.metric == "dcase2025" and "model.distance" in open_fields(config)
+        if not (config.model.distance or is_planned):
+            metric = "dcase2022" if metrics.METRICS[dataset.metric].distance else dataset.metric
             return dataclasses.replace(dataset, metric=metric)
         for recording in (r for split in dataset.splits.values() for r in split.recordings):
             require(
                 not np.isnan(_truth(recording).distance).any(),
                 f"The labels of {recording.name} have no distance. Turn model.distance off.",
             )
-        return dataclasses.replace(dataset, metric="dcase2024")
+        return dataclasses.replace(dataset, metric=metrics.with_distance(dataset.array))
 
     @staticmethod
     def synthesise(config: ConfigDict, output: Path, **shared: Any) -> tuple[str, ...]:
         distance = config.synth.distance or config.model.distance
-        return write_dataset(
-            output, build(SceneSettings, config.synth, distance=distance), **shared
-        )
+        settings = build(SceneSettings, config.synth, distance=distance)
+        shared |= {"array": array_of(config), "channels": channels_of(config)}
+        return write_dataset(output, settings, **shared)
 
     def labels(self, recordings: Sequence[Recording]) -> Column:
         tracks, distance = self.model.tracks, self.model.distance
@@ -187,10 +196,13 @@ class SeldTask(AudioTask):
             outputs = outputs[..., :3] / (length + 1e-9) * jax.nn.sigmoid(outputs[..., 3:])
         return self.unless_silent(self.swaps.vectors(outputs, which, undo=True), features)
 
+    def _folded(self, outputs: np.ndarray) -> np.ndarray:
+        return np.concatenate([self.features.array.fold(outputs[..., :3]), outputs[..., 3:]], -1)
+
     def decode(self, outputs: np.ndarray, seconds: float) -> Detections:
         edges = np.minimum(np.arange(len(outputs) + 1) / 10, seconds)
         activity = np.sqrt(np.vecdot(outputs[..., :3], outputs[..., :3]).max(axis=1))
-        frames = accdoa.to_frames(outputs, np.array(self.decoder))
+        frames = accdoa.to_frames(self._folded(outputs), np.array(self.decoder))
         return Detections(FrameScores(edges, np.minimum(activity, 1)), frames=frames)
 
     def events(self, detections: Detections, seconds: float) -> list[Event]:
@@ -208,11 +220,14 @@ class SeldTask(AudioTask):
         return metrics.score(counts, metric=self.metric, classes=self.classes)
 
     def validation_score(self, report: Report) -> float:
-        return -1.0 if report.overall["seld"] is None else -report.overall["seld"]
+        error = metrics.ranking_error(report.overall)
+        return -1.0 if error is None else -error
 
     def tune(self, recordings: Sequence[Recording], outputs: Sequence[np.ndarray]) -> list[float]:
         truth, default = list(map(_truth, recordings)), self.config.predict.threshold
-        return accdoa.tune_thresholds(outputs, truth, self.metric, default).tolist()
+        return accdoa.tune_thresholds(
+            [*map(self._folded, outputs)], truth, self.metric, default
+        ).tolist()
 
     def activity(self, recording: Recording, frames: int) -> np.ndarray:
         return abs(self.labels([recording]).read(0, 0, frames)).sum(axis=(1, 3)) > 0

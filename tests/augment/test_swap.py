@@ -2,19 +2,26 @@
 
 import itertools
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 from seldjax.augment.swap import swaps_of
 from seldjax.features.extract import compute
-from seldjax.geometry import capsule_order, to_cartesian, to_polar
+from seldjax.geometry import to_cartesian, to_polar
+from seldjax.microphones import PRESETS, TETRAHEDRON, MicArray
 from seldjax.ops.backend import Backend
 from tests.support import paper_features
 
 BOTH = paper_features("seld", "foa", "mic")
 CAPSULES = 0.042 * to_cartesian([45, -45, 135, -135], [35, -35, -35, 35])
 SOURCE = to_cartesian(20, 10)
+
+
+def capsule_order(symmetry):
+    swap = TETRAHEDRON.channel_swap(np.float64(symmetry))
+    return None if swap is None else swap.argmax(axis=1)
 
 
 def plane_wave(direction):
@@ -68,6 +75,20 @@ def test_swapping_features_equals_extracting_swapped_audio(layouts, gather):
     mean, square = swaps.average_moments(stored.mean(axis=0), (stored**2).mean(axis=0))
     np.testing.assert_allclose(mean, expected.mean(axis=(0, 1)), atol=1e-4)
     np.testing.assert_allclose(square, (expected**2).mean(axis=(0, 1)), rtol=1e-3, atol=1e-6)
+
+
+@pytest.mark.parametrize("array", [PRESETS["respeaker-6"], MicArray.of([[0, 0, 0], [0, 0.2, 0]])])
+def test_an_arrays_swapped_phases_and_lags_are_those_of_swapped_audio(array):
+    """Noise has random phases, where differences of SALSA-Lite's maps would wrap."""
+    parts = ("log_mel", "spatial", "salsa_lite")
+    spec = paper_features("seld", "mic", array=array, parts=parts, average=2)
+    audio = np.random.default_rng(1).standard_normal((2600, len(array)), np.float32)
+    swaps, extract = swaps_of(spec), jax.jit(lambda audio: compute({"mic": audio}, spec))
+    orders = [array.channel_swap(s).argmax(axis=1) for s in array.symmetries]
+    expected = np.stack([extract(audio[:, order])[:, :64] for order in orders])
+    batch = jnp.stack([extract(audio)] * len(swaps))
+    swapped = swaps.features(batch, jnp.arange(len(swaps)), Backend(swap_by_gather=True))
+    np.testing.assert_allclose(swapped, expected, atol=1e-4)
 
 
 def test_undoing_restores_the_direction_and_distance_never_moves():

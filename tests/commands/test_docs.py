@@ -4,17 +4,22 @@ import csv
 import re
 import shlex
 import shutil
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 import seldjax
 from seldjax.commands import flags
 from seldjax.decoding.accdoa import to_events
+from seldjax.formats.audio import write_wav
 from seldjax.formats.classes import read_classes
 from seldjax.formats.event_tables import read_events
+from seldjax.formats.positions import read_array
 from seldjax.formats.seld_labels import read_frames
+from seldjax.geometry import to_cartesian
 from seldjax.tasks import TASKS
-from tests.support import REPOSITORY, tiny, tiny_fields
+from tests.support import REPOSITORY, plane_wave, tiny, tiny_fields
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
 
@@ -30,12 +35,12 @@ def commands(page):
                 yield shlex.split(found[1], comments=True)
 
 
-def shrunk(words):
+def shrunk(words, more=None):
     parsed = flags.parse(words)
     if not getattr(parsed, "config", None) or parsed.command == "features":
         return words
     task = seldjax.get_config(parsed.config).task
-    fields = tiny_fields(task) | {"features.average": 5 if task == "seld" else 2}
+    fields = tiny_fields(task, more=more) | {"features.average": 5 if task == "seld" else 2}
     return [*words, *(f"--config.{name}={value}" for name, value in fields.items())]
 
 
@@ -73,6 +78,29 @@ def users_folder(datasets, tmp_path, monkeypatch):
 def test_a_walk_through_runs(name, command):
     outputs = [command(*shrunk(words)) for words in commands(REPOSITORY / name)]
     assert any(outputs)
+
+
+def test_a_bank_and_positions_give_located_events(command, tmp_path, monkeypatch):
+    page, rng = REPOSITORY / "docs/arrays.md", np.random.default_rng(0)
+    monkeypatch.chdir(tmp_path)
+    Path("mics.csv").write_text(blocks(page, "csv")[0])
+    for take in range(3):
+        write_wav(Path(f"sounds/noise/{take}.wav"), rng.normal(0, 0.1, 48_000), 24_000)
+    below = plane_wave(read_array("mics.csv"), to_cartesian(120, -20), 96_000)
+    below[:36_000] = below[72_000:] = 0
+    write_wav(Path("meeting.wav"), below + rng.normal(0, 0.003, below.shape), 24_000)
+    more = {"train.steps": 400, "train.epoch_steps": 400, "train.learning_rate": 0.01}
+    more |= {"synth.train_scenes": 60, "synth.reverb_seconds": "0,0"}
+    synth, train, predict = commands(page)
+    command(*shrunk(synth, more))
+    Path("mics.csv").unlink()
+    assert "The array is flat, so all directions are folded" in command(*shrunk(train, more))
+    command(*predict)
+    events = read_events(Path("located/events.csv"))["meeting.wav"]
+    event = max(events, key=lambda event: event.offset - event.onset)
+    assert event[:2] == pytest.approx((1.5, 3), abs=0.3)
+    assert abs(event.azimuth - 120) < 20
+    assert event.elevation > 0
 
 
 @pytest.mark.usefixtures("users_folder")

@@ -9,6 +9,7 @@ from seldjax.datasets import checks, summary
 from seldjax.datasets.dataset import Dataset, Recording, Split
 from seldjax.errors import UserError
 from seldjax.events import Frames, Spans
+from seldjax.formats.audio import Channels
 
 RATE = 16000
 
@@ -39,7 +40,7 @@ def test_sed_figures_worked_by_hand():
     assert rows["Active time with overlap"] == ["10%", "-"]
     assert rows["Most events at once"] == ["2", "0"]
     assert (rows["owl"], rows["bat"]) == (["3", "0", "0"], ["2", "0", "1"])
-    assert checks.check(data, ambisonics=None) == [
+    assert checks.check(data, Channels()) == [
         "train: labels run past the end of 1 recording, by up to 0.5 s (in a).",
         "No training example of fox.",
     ]
@@ -53,10 +54,10 @@ def test_seld_figures_worked_by_hand():
     figures = table(summary.describe(data))
     assert [figures[name][0] for name in data.classes] == ["3", "1", "1"]
     assert figures["Active time with overlap"][0] == "33%"
-    [note] = checks.check(data, ambisonics=None)
+    [note] = checks.check(data, Channels())
     assert note.startswith("2 of 8 training labels")
     late = dataset([Recording("a", {}, 0.9, frames)])
-    assert "past the end" in checks.check(late, ambisonics=None)[0]
+    assert "past the end" in checks.check(late, Channels())[0]
 
 
 def scene(path, *, relabel=lambda a, e: (a, e), mix=None, reverb=0.5, spread=(180, 45), seed=0):
@@ -76,7 +77,7 @@ def scene(path, *, relabel=lambda a, e: (a, e), mix=None, reverb=0.5, spread=(18
 
 
 def check(*recordings, ambisonics=None):
-    return checks.check(dataset(recordings, "foa"), ambisonics=ambisonics)
+    return checks.check(dataset(recordings, "foa"), Channels(ambisonics))
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,8 @@ from seldjax.errors import UserError
 from seldjax.formats import audio
 from seldjax.formats.audio import Samples
 from seldjax.formats.channels import check_channels
-from seldjax.geometry import capsule_directions, to_cartesian
+from seldjax.geometry import to_cartesian
+from seldjax.microphones import TETRAHEDRON
 
 RATE = 24_000
 HERTZ = np.fft.rfftfreq(RATE // 4, 1 / RATE)[:, None]
@@ -17,7 +18,7 @@ GAINS = {
     "fuma": lambda x, y, z: np.array([0.5**0.5, x, y, z]),
     "n3d": lambda x, y, z: np.array([1, *(3**0.5 * np.array([y, z, x]))]),
     "a-format": lambda *u: 0.5 + 0.5 * CARDIOIDS @ u,
-    "mic": lambda *u: np.exp(2j * np.pi * HERTZ * (capsule_directions() @ u) * 0.042 / 343),
+    "mic": lambda *u: np.exp(2j * np.pi * HERTZ * (TETRAHEDRON.offsets @ u) / 343),
     # Dipoles with half of W's power at 0 Hz, and five times it from 8 kHz.
     "real": lambda x, y, z: (
         [1, y, z, x] * (0.5 * 10 ** np.minimum(HERTZ / 8000, 1)) ** [0, 0.5, 0.5, 0.5]

@@ -8,6 +8,7 @@ import seldjax
 from seldjax.datasets import checks, find_sed
 from seldjax.errors import UserError
 from seldjax.events import Event, FrameScores
+from seldjax.formats.audio import Channels
 from seldjax.formats.frame_scores import read_scores, write_scores
 from seldjax.formats.label_files import LabelOptions, read_label_file
 
@@ -130,7 +131,7 @@ def test_low_confidences_need_a_decision(save):
 def test_times_in_milliseconds_are_refused(save, dataset):
     save("audio/a.txt", "500|1000|owl", "2500|4000|owl")
     with pytest.raises(UserError, match="not milliseconds"):
-        checks.check(dataset()[1], ambisonics=None)
+        checks.check(dataset()[1], Channels())
 
 
 @pytest.mark.parametrize("name", ["onset", "Offset", "index", "onset (s)"])

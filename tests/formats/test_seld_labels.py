@@ -36,6 +36,7 @@ def save(folder, text, name="a.csv"):
         ("3,1,0,0,0.5,0.5,2.5", {}, (0, 90, 45, 2.5)),
         ("3,1,-90,45,2.5", {}, (0, -90, 45, 2.5)),
         ("Class,Frame,Elevation,Azimuth,onscreen\n1,3,45,90,1", {}, (0, 90, 45, NAN)),
+        ("frame,class,source,azimuth,distance,onscreen\n3,1,2,-80,15,1", {}, (2, -80, 0, 0.15)),
     ],
 )
 def test_each_form(tmp_path, text, options, expected):
@@ -58,7 +59,7 @@ def test_each_form(tmp_path, text, options, expected):
         ("0,0,0,30,10,-100", "distance is '-100'"),
         ("0,0,0", "3 columns"),
         pytest.param("7,0,0,0,0\n" * 1001, "events in frame 7 is 1,001", id="crowded"),
-        ("frame,class,source,azimuth,distance,onscreen\n0,0,0,10,100,1", "elevation"),
+        ("frame,class,source,azimuth,distance\n0,0,0,10,100", "elevation"),
         ("Traceback (most recent call last):", "no rows of numbers"),
     ],
 )

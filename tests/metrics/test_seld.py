@@ -61,7 +61,7 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_official_cases(case):
     ref, pred, classes, years = CASES[case]
-    for metric, expected in zip(seld.METRICS, years, strict=True):
+    for metric, expected in zip(list(seld.METRICS)[:4], years, strict=True):
         found = scores(still(*ref), still(*pred), metric, classes)
         assert [found[k] for k in ("er", "f", "le", "lr")] == pytest.approx(expected, abs=1e-6)
     assert found["rde"] == (None if found["le"] is None else 0)
@@ -77,6 +77,14 @@ def test_2024_seld_score(classes, expected):
 def test_2024_hit_needs_the_distance_too(metres, f, rde):
     found = scores(still(*ONE, distance=2), still(*ONE, distance=metres), "dcase2024")
     assert (found["f"], found["rde"]) == pytest.approx((f, rde))
+
+
+def test_2025_folds_azimuths_and_counts_an_absent_class_in_f_alone():
+    """Worked by hand. 170 degrees folds to 10, and the reference's last frame is not scored."""
+    found = still((0, 4, 170), (5, 9, -50), distance=3)
+    assert scores(still((0, 10, -10), distance=2), found, "dcase2025", 2) == pytest.approx(
+        {"f": 0.25, "le": 30, "rde": 0.5}
+    )
 
 
 def test_real_outputs(shared_data):
@@ -103,7 +111,7 @@ def test_counts_add_across_files_in_any_order(metric):
         (still(), still()),
         (still((10, 19, 0)), still((0, 9, 0))),
     ]
-    each, lost = (9, 1) if metric == "dcase2024" else (1, 0)  # 2024 drops a file's last frame
+    each, lost = (9, 1) if metric >= "dcase2024" else (1, 0)  # they drop a file's last frame
     expected = {"references": 3 * each, "predictions": 3 * each + lost, "hits": each}
     expected |= {"matched": 2 * each, "angle": 40 * each, "errors": 3 * each + lost}
     apart = [seld.count(some, metric=metric, classes=1) for some in [[], *([p] for p in pairs)]]

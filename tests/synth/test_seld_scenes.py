@@ -6,9 +6,12 @@ import soundfile
 
 from seldjax.errors import UserError
 from seldjax.formats import audio
+from seldjax.microphones import AMBIX, TETRAHEDRON
 from seldjax.synth import seld
 from seldjax.synth.banks import ProceduralBank, Sound
+from seldjax.synth.scenes import make_scene
 
+BOTH = {"foa": AMBIX, "mic": TETRAHEDRON}
 TINY = seld.SceneSettings(5, 1, 1, seconds=1)
 CLEAN = {"polyphony": 1, "gap_seconds": 0.2, "snr_db": (60, 60), "reverb_seconds": (0, 0)}
 
@@ -67,7 +70,7 @@ def test_moving_sources_are_heard_when_and_where_their_labels_say(tmp_path):
 
 def test_capsules_lead_as_their_labels_say():
     settings = seld.SceneSettings(seconds=10, format="mic", moving_share=0, **CLEAN)
-    scene = seld.make_scene(np.random.default_rng(0), Noise(), settings)
+    scene = make_scene(np.random.default_rng(0), Noise(), settings, BOTH)
     mic, frames = scene.audio["mic"], scene.frames
     spectra = np.fft.rfft(
         mic.reshape(100, 2400, 4)[frames.frame] * np.hanning(2400)[:, None], axis=1
@@ -83,7 +86,7 @@ def test_capsules_lead_as_their_labels_say():
 def test_distance_is_heard_in_level_and_in_direct_to_reverberant_ratio():
     fields = CLEAN | {"reverb_seconds": (0.3, 0.3), "moving_share": 0, "distance": True}
     settings = seld.SceneSettings(seconds=30, format="foa", **fields)
-    scene = seld.make_scene(np.random.default_rng(0), Noise(), settings)
+    scene = make_scene(np.random.default_rng(0), Noise(), settings, BOTH)
     foa, frames = scene.audio["foa"].reshape(300, 2400, 4), scene.frames
     direct, diffuse = [], []
     for metres in (distances := np.unique(frames.distance)):
@@ -98,7 +101,7 @@ def test_distance_is_heard_in_level_and_in_direct_to_reverberant_ratio():
 
 def test_snr_is_that_of_the_direct_sound_over_the_noise():
     settings = seld.SceneSettings(seconds=20, format="foa", **CLEAN | {"snr_db": (15, 15)})
-    scene = seld.make_scene(np.random.default_rng(0), Noise(), settings)
+    scene = make_scene(np.random.default_rng(0), Noise(), settings, BOTH)
     power = np.square(scene.audio["foa"][:, 0]).reshape(200, -1).mean(axis=1)
     ratio = np.median(power[scene.frames.frame]) / np.median(np.delete(power, scene.frames.frame))
     assert 10 * np.log10(ratio - 1) == pytest.approx(15, abs=0.7)
@@ -108,7 +111,7 @@ def test_scenes_pass_as_ambix_and_never_clip():
     bank, ratios = ProceduralBank(24_000), []
     for seed, snr in enumerate([(6, 30)] * 10 + [(-20, -20)]):
         settings = seld.SceneSettings(seconds=4, format="foa", snr_db=snr)
-        foa = seld.make_scene(np.random.default_rng(seed), bank, settings).audio["foa"]
+        foa = make_scene(np.random.default_rng(seed), bank, settings, BOTH).audio["foa"]
         audio.read(audio.Samples(foa, 24_000), sample_rate=24_000, layout="foa")
         assert np.abs(foa).max() < 1
         ratios.append(np.square(foa[:, 1:]).sum() / np.square(foa[:, 0]).sum())
@@ -151,3 +154,19 @@ def test_an_interrupted_run_leaves_nothing(tmp_path, name):
 def test_bad_settings_are_named(field, value):
     with pytest.raises(UserError, match=rf"synth\.{field} is"):
         seld.SceneSettings(**{field: value})
+
+
+def test_interferers_sound_but_have_no_labels(tmp_path):
+    for name, interferers in [("all", ()), ("some", ("alarm", "hiss"))]:
+        settings = seld.SceneSettings(1, 0, 0, 20, "foa", reflections=0, interferers=interferers)
+        seld.write_dataset(tmp_path / name, settings, bank=None, seed=0)
+    every, some = contents(tmp_path / "all"), contents(tmp_path / "some")
+    wav, csv = (f"{kind}/dev-train/fold1_room1_mix001" for kind in ("foa_dev", "metadata_dev"))
+    assert every[f"{wav}.wav"] == some[f"{wav}.wav"]
+
+    def named(files):
+        rows = [row.split(b",") for row in files[f"{csv}.csv"].split()]
+        return [(files["classes.txt"].split()[int(row[1])], row[0], row[3]) for row in rows]
+
+    assert named(some) == [row for row in named(every) if row[0] not in (b"alarm", b"hiss")]
+    assert 0 < len(named(some)) < len(named(every))

@@ -101,7 +101,7 @@ def _may_have_angles(file: Path, options: LabelOptions) -> bool:
     return any(event.azimuth is not None for labels in read.values() for event in labels.events)
 
 
-def find_classes(path: Path) -> Path | None:
-    """Finds the `classes.txt` of a reference: in its folder, or else beside it."""
-    places = (folder / "classes.txt" for folder in (path, path.absolute().parent))
+def find_beside(path: Path, name: str) -> Path | None:
+    """Finds a file that describes a reference: in its folder, or else beside it."""
+    places = (folder / name for folder in (path, path.absolute().parent))
     return next((place for place in places if place.is_file()), None)

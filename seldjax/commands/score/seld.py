@@ -18,15 +18,17 @@ from seldjax.errors import UserError, require
 from seldjax.events import FRAME_SECONDS, Frames, annotated_spans, events_within
 from seldjax.formats.classes import STARSS, TAU_NIGENS_2020, TAU_NIGENS_2021
 from seldjax.formats.label_files import LabelOptions
-from seldjax.formats.seld_labels import read_frame_files
+from seldjax.formats.seld_labels import has_stereo_header, read_frame_files
 from seldjax.metrics import seld
 from seldjax.metrics.report import Report
+from seldjax.microphones import STEREO, MicArray
 
 _PRESETS = {
     "dcase2020": TAU_NIGENS_2020,
     "dcase2021": TAU_NIGENS_2021,
     "dcase2022": STARSS,
     "dcase2024": STARSS,
+    "dcase2025": STARSS,
 }
 
 
@@ -37,6 +39,7 @@ def score_seld(
     classes: int | tuple[str, ...] | None,
     columns: Mapping[str, str | None],
     intervals: bool,
+    array: MicArray,
 ) -> Report:
     """Scores the challenges' files. With no `metric`, their names and columns choose one."""
     ref_files, pred_files, unmatched = _pair_files(ref, pred)
@@ -50,7 +53,10 @@ def score_seld(
 
     if metric is None:
         edition = tau_starss.identify(list(ref_files), [Path(name).stem for name in ref_files])
-        metric = "dcase2024" if all(_have_distance(read(s)) for s in columns) else edition.metric
+        metric = edition.metric
+        if metric != "dcase2025" and all(_have_distance(read(side)) for side in columns):
+            is_stereo = has_stereo_header(next(iter(ref_files.values())))
+            metric = seld.with_distance(STEREO if is_stereo else array)
     notes = []
     if classes is None:
         classes = len(_PRESETS[metric])
@@ -59,12 +65,11 @@ def score_seld(
         if not 1 <= classes <= limits.MAX_CLASSES:
             raise UserError(f"--classes is {classes}, but must be 1 to {limits.MAX_CLASSES:,}.")
         classes = tuple(map(str, range(classes)))
-    references, predictions = (
-        read(side, classes=len(classes), need_distance=metric == "dcase2024") for side in columns
-    )
+    form = {"need_distance": seld.METRICS[metric].distance, "stereo": metric == "dcase2025"}
+    references, predictions = (read(side, classes=len(classes), **form) for side in columns)
     by_name = dict(zip(pred_files, predictions, strict=True))
     pairs = [(r, by_name.get(n, Frames.of())) for n, r in zip(ref_files, references, strict=True)]
-    report = _report(pairs, metric, classes, [*notes, *unmatched], intervals)
+    report = _report(pairs, metric, classes, [*notes, *unmatched], intervals, array)
     if folds := {fold for name in ref_files if (fold := _fold(name)) is not None}:
         return dataclasses.replace(report, title=f"{report.title}, {folds_named(folds)}")
     return report
@@ -78,6 +83,7 @@ def score_located_events(
     pred_columns: str | None,
     intervals: bool,
     options: LabelOptions,
+    array: MicArray,
 ) -> Report:
     """Scores the challenges' files against a user's own table of events with directions."""
     require(not isinstance(classes, int), f"{ref} names its classes. Give --classes a classes.txt.")
@@ -103,13 +109,16 @@ def score_located_events(
             truth = events_to_frames(events_within(each.events, start, stop), names)
             pairs.append((truth, dataclasses.replace(inside, frame=inside.frame - first)))
     has_distance = all(map(_have_distance, zip(*pairs, strict=True)))
-    require(has_distance or metric != "dcase2024", "dcase2024 needs distances on both sides.")
     notes += unmatched_notes(missing, [name for name in files if name not in places])
     notes += ["Classes are the reference's labels in order. --classes gives the run's."] * (
         not given
     )
-    metric = metric or ("dcase2024" if has_distance else "dcase2021")
-    return _report(pairs, metric, names, notes, intervals)
+    metric = metric or (seld.with_distance(array) if has_distance else "dcase2021")
+    require(
+        has_distance or not seld.METRICS[metric].distance,
+        f"{metric} needs distances on both sides.",
+    )
+    return _report(pairs, metric, names, notes, intervals, array)
 
 
 def _have_distance(files: Sequence[Frames]) -> bool:
@@ -133,12 +142,14 @@ def _report(
     classes: Sequence[str],
     notes: Sequence[str],
     intervals: bool,
+    array: MicArray,
 ) -> Report:
+    pairs = [(array.fold_frames(truth), array.fold_frames(found)) for truth, found in pairs]
     report = seld.report(pairs, metric=metric, classes=classes, with_intervals=intervals)
     if metric == "dcase2024":
         notes = [*notes, *_distance_notes(pairs)]
     title = f"{metric}, {counted(len(pairs), 'file')}, {len(classes)} classes"
-    return Report(report.overall, report.by_class, title, (*notes, *report.notes))
+    return Report(report.overall, report.by_class, title, (*notes, *report.notes, *array.folding))
 
 
 def _pair_files(ref: Path, pred: Path) -> tuple[dict[str, Path], dict[str, Path], list[str]]:
