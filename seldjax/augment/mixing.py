@@ -27,16 +27,26 @@ def _blend_added(features: jax.Array, power: jax.Array) -> jax.Array:
     return share * features + (1 - share) * _neighbour(features)
 
 
-def _add_scenes(features: jax.Array, kinds: list[str], spec: FeatureSpec) -> jax.Array:
-    """One layout's maps. Levels add, and each scene's spatial maps count by its share of them."""
+def add_sound(
+    features: jax.Array, level: jax.Array, spatial: ArrayLike, kinds: list[str], spec: FeatureSpec
+) -> jax.Array:
+    """Adds to one layout's maps, which are of these `kinds`, a sound with linear mels `level`.
+
+    Levels add, and each sound's spatial maps count by its share of them.
+    """
     mels = kinds.count("mel")
-    level, spatial = from_decibels(features[..., :mels], spec), features[..., mels:]
-    energy = level.sum(axis=-1, keepdims=True)
-    share = energy / (energy + _neighbour(energy))
+    own = from_decibels(features[..., :mels], spec)
+    total = own + level
+    share = own.sum(axis=-1, keepdims=True) / total.sum(axis=-1, keepdims=True)
     if "gcc" in kinds:  # which weighs all frequencies alike
         share = jnp.where(np.isin(kinds[mels:], "gcc"), share.mean(axis=-2, keepdims=True), share)
-    spatial = share * spatial + (1 - share) * _neighbour(spatial)
-    return jnp.concatenate([to_decibels(level + _neighbour(level), spec), spatial], axis=-1)
+    blended = share * features[..., mels:] + (1 - share) * spatial
+    return jnp.concatenate([to_decibels(total, spec), blended], axis=-1)
+
+
+def _add_scenes(features: jax.Array, kinds: list[str], spec: FeatureSpec) -> jax.Array:
+    level, spatial = jnp.split(_neighbour(features), [kinds.count("mel")], axis=-1)
+    return add_sound(features, from_decibels(level, spec), spatial, kinds, spec)
 
 
 def mix_scenes(

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import jax
 import jax.numpy as jnp
 
+from seldjax.augment.microphones import imperfect_microphones, lose_treble, reverberate
 from seldjax.augment.mixing import mix_scenes
 from seldjax.augment.spec import AugmentSpec
 from seldjax.augment.spectrogram import gains, shift_frequency_maps, stripe_mask
@@ -43,6 +44,9 @@ def augment_scenes(
     chosen, draw = jax.random.uniform(next(keys), (2, batch))
     which = jnp.where(chosen < settings.swap, draw * len(swaps), 0).astype(jnp.int32)
     x, labels = swaps.features(x, which, backend), swaps.vectors(labels, which)
+    lowpass_key, reverb_key, microphone_key = jax.random.split(jax.random.fold_in(key, 100), 3)
+    if is_on(settings.lowpass):  # which changes the level that is taken out
+        x = lose_treble(lowpass_key, x, spec, chance=settings.lowpass)
     if spec.normalise:
         x = normalise_level(x, spec)
 
@@ -55,6 +59,10 @@ def augment_scenes(
     mix_key = next(keys)
     if is_on(settings.mix):
         x, labels = mix_scenes(mix_key, x, labels, spec, chance=settings.mix)
+    if is_on(settings.reverb):
+        x = reverberate(reverb_key, x, spec, backend, chance=settings.reverb)
+    if is_on(settings.microphone):
+        x = imperfect_microphones(microphone_key, x, spec, backend, size=settings.microphone)
 
     x = scaler(apply_floor(x, spec))
     frames = stripe_mask(

@@ -35,6 +35,20 @@ class AugmentSpec:
         "mixes only where each source still gets a track, and SED only clips of one kind",
         sweep=True,
     )
+    microphone: float = setting(
+        0.0,
+        between(0, 4),
+        "The size of each channel's errors of gain and phase, and of FOA's leakage. At 1 the worst "
+        "rows are those of an uncalibrated microphone",
+        task="seld",
+        sweep=True,
+    )
+    lowpass: float = setting(
+        0.0, SHARE, "The share of rows that lose up to their top octave", task="seld", sweep=True
+    )
+    reverb: float = setting(
+        0.0, SHARE, "The share of rows that get a diffuse tail", task="seld", sweep=True
+    )
     swap: float = setting(
         0.0, SHARE, "The share of rows with audio channel swapping (ACS)", task="seld", sweep=True
     )
