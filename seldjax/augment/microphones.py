@@ -53,18 +53,23 @@ def _ambisonic_response(draws: jax.Array, spec: FeatureSpec) -> jax.Array:
 
 
 def through_matrix(
-    features: jax.Array, matrix: jax.Array, spec: FeatureSpec, backend: Backend
+    features: jax.Array, matrix: jax.Array, spec: FeatureSpec, backend: Backend, hiss: ArrayLike = 0
 ) -> jax.Array:
     """Returns FOA's 7 maps as if the channels had passed a complex (4, 4, batch, 1, mels) matrix.
 
     A band is taken for one plane wave, which its intensity gives, and unrelated sound in each
-    dipole, which makes up the level. Of a lone plane wave the result is exact.
+    dipole, which makes up the level. Of a lone plane wave the result is exact. Up to `hiss` times
+    each channel's least power is the recorder's own noise, which the matrix does not reach.
     """
     real, imaginary = backend.barrier((matrix.real, matrix.imag))
     maps, area = backend.barrier(jnp.moveaxis(features, -1, 0)), mel_bank(spec).sum(axis=0) + 1e-20
     power = from_decibels(maps[:4], spec) ** (2 / spec.power)
     energy = sum(power) / 2
-    shares, flow = power / energy, maps[np.array([5, 6, 4])] / area  # both as Y, Z, X
+    noise = backend.barrier(jnp.minimum(hiss * power.min(axis=2, keepdims=True), power) / energy)
+    shares, flow = (
+        jnp.maximum(power / energy - noise, 0),
+        maps[np.array([5, 6, 4])] / area,
+    )  # both as Y, Z, X
     omni, most = jnp.sqrt(shares[:1]), jnp.sqrt(shares[1:])
     wave = jnp.concatenate([omni, jnp.clip(flow / (omni + 1e-12), -most, most)])
     wave, rest = backend.barrier((wave, jnp.maximum(shares - wave**2, 0)))
@@ -74,7 +79,7 @@ def through_matrix(
         return jnp.asarray(sum(weights[:, i] * channels[i] for i in range(4)))
 
     x, y = backend.barrier((times(real, wave), times(imaginary, wave)))
-    shares = backend.barrier(x**2 + y**2 + times(real**2 + imaginary**2, rest))
+    shares = backend.barrier(x**2 + y**2 + times(real**2 + imaginary**2, rest) + noise)
     cross = x[0] * x + y[0] * y + times(real[0] * real + imaginary[0] * imaginary, rest)
     flow += cross[1:] / (sum(shares) / 2) - wave[0] * wave[1:]
     levels = to_decibels((shares * energy) ** (spec.power / 2), spec)
@@ -109,7 +114,8 @@ def imperfect_microphones(
     for i, (layout, own_key) in enumerate(zip(spec.layouts, jax.random.split(key), strict=False)):
         if layout == "foa":
             matrix = _ambisonic_response(_curves(own_key, 42, len(features), spec) * size, spec)
-            parts[i] = through_matrix(parts[i], matrix, spec, backend)
+            hiss = 1.5 * (jnp.arange(len(features)) % 2)[:, None, None]  # in every other row
+            parts[i] = through_matrix(parts[i], matrix, spec, backend, hiss)
         else:
             draws = _curves(own_key, 2 * len(spec.array) + 1, len(features), spec) * size
             parts[i] = _mismatched(draws, parts[i], spec)

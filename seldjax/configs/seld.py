@@ -23,7 +23,8 @@ SELDNET = {
     "model.dropout": 0.05,
     "model.dense": (128,),
 }
-ADDITIONS = OUR_ADDITIONS | {}
+REAL_ROOMS = {"augment.microphone": 1.0, "augment.lowpass": 0.1, "augment.reverb": 0.25}
+ADDITIONS = OUR_ADDITIONS | REAL_ROOMS
 SMALL = {
     **ADDITIONS,
     **NO_MASKS,
@@ -89,6 +90,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "xception": {"model.block": "xception"},
     # Ours.
     "demo": SMALL
+    | dict.fromkeys(REAL_ROOMS, 0.0)
     | {
         "train.epochs": 4,
         "train.epoch_steps": 250,

@@ -44,7 +44,7 @@ def test_errors_grow_from_none_and_last_through_a_row(spec):
     np.testing.assert_allclose(change(0.0), x, atol=1e-3)
     errors = np.asarray(change(1.0) - x)
     np.testing.assert_allclose(errors[:, 0], errors[:, 2], atol=1e-4)
-    assert 0.5 < np.median(abs(errors[..., spec.maps_of("mel")])) < 4
+    assert 0.5 < np.median(abs(errors[::2, ..., spec.maps_of("mel")])) < 4
     assert errors[..., spec.maps_of("intensity", "phase")].std() > 1e-3
 
 
