@@ -20,6 +20,7 @@ from seldjax.runs.folder import PLAN, RunFolder
 from seldjax.tasks import TASKS
 
 _KEPT = "the recipe's"
+_COMPACT = 0.17  # metres; a wider array's phases wrap below 1 kHz, which leaves few bands
 
 
 class Plan(NamedTuple):
@@ -98,6 +99,9 @@ def _for_array(dataset: Dataset) -> dict[str, Choice]:
     """What our recipes change for the microphones, or for the challenge that they are of."""
     if dataset.metric == "dcase2025":
         return {"model.distance": Choice(True, "the stereo challenge scores it")}
+    is_array = dataset.layouts == ("mic",) and dataset.knows_array
+    if is_array and 0 < dataset.array.aperture <= _COMPACT:
+        return {"features.parts": Choice(("log_mel", "salsa_lite"), "the array is compact")}
     return {}
 
 
