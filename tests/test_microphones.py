@@ -74,13 +74,13 @@ def test_positions_that_no_array_has_are_refused(tmp_path, text, cause):
         read_array(str(tmp_path / "a.csv"))
 
 
-@pytest.mark.parametrize("array", [TETRAHEDRON, IRREGULAR])
+@pytest.mark.parametrize("array", [TETRAHEDRON, IRREGULAR, MicArray.of(5 * IRREGULAR.offsets)])
 def test_salsa_lite_and_gcc_phat_measure_the_path_differences(array):
     spec = features.FeatureSpec(("mic",), array=array)
     audio, metres = plane_wave(array, DIRECTIONS[0]), array.offsets @ DIRECTIONS[0]
     phases = np.median(features.salsa_lite(audio, spec), axis=0)
-    np.testing.assert_allclose(phases[4:24], np.tile(metres, (20, 1)), atol=1e-3)
-    assert not phases[40:].any()  # above 3 kHz
+    np.testing.assert_allclose(phases[4:], np.tile(metres, (60, 1)), atol=0.015 * array.aperture)
+    assert abs(features.salsa_lite(0 * audio, spec)).max() < 1e-6
     lags = (features.gcc_phat(audio, spec).mean(axis=0).argmax(axis=0) - 32) * spec.lag_step
     expected = [(metres[m] - metres[n]) / 343 * 24_000 for m, n in array.pairs]
     np.testing.assert_allclose(lags, expected, atol=0.6 * spec.lag_step)

@@ -58,8 +58,8 @@ def salsa_lite(audio: ArrayLike, spec: FeatureSpec = DEFAULT) -> jax.Array:
     """Returns SALSA-Lite's phases in mel bands: how much sooner each channel hears the sound.
 
     It maps (samples, channels) of `spec.array` to (frames, mels, channels), in metres. A plane wave
-    from the unit direction u gives r . u at the microphone r from the array's centre. Bands above
-    343 / (2 x the widest spacing) hertz, where a phase could wrap, are 0.
+    from the unit direction u gives r . u at the microphone r from the array's centre. Above
+    343 / (2 x the widest spacing) hertz a phase can wrap, so there the sound must be broadband.
     """
     require(spec.array.aperture > 0, "SALSA-Lite needs an array of spaced microphones.")
     return spatial.salsa_lite(_spectrum(audio, spec, len(spec.array)), spec).transpose(1, 2, 0)

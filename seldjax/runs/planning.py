@@ -20,7 +20,6 @@ from seldjax.runs.folder import PLAN, RunFolder
 from seldjax.tasks import TASKS
 
 _KEPT = "the recipe's"
-_COMPACT = 0.17  # metres; a wider array's phases wrap below 1 kHz, which leaves few bands
 
 
 class Plan(NamedTuple):
@@ -100,8 +99,8 @@ def _for_array(dataset: Dataset) -> dict[str, Choice]:
     if dataset.metric == "dcase2025":
         return {"model.distance": Choice(True, "the stereo challenge scores it")}
     is_array = dataset.layouts == ("mic",) and dataset.knows_array
-    if is_array and 0 < dataset.array.aperture <= _COMPACT:
-        return {"features.parts": Choice(("log_mel", "salsa_lite"), "the array is compact")}
+    if is_array and dataset.array.aperture:
+        return {"features.parts": Choice(("log_mel", "salsa_lite"), "it suits an array")}
     return {}
 
 
