@@ -21,7 +21,7 @@ _ALIASED_HZ = 8000  # twice the frequency at which a capsule's radius of 14 mm i
 # match within 1 dB and a few degrees leak a twentieth of each channel into the others.
 _GAIN_DB, _PHASE, _LEAKAGE = (1, 2), (0.08, 0.38), (0.06, 0.26)
 _DIPOLE_GAIN_DB, _DIPOLE_PHASE = (2, 4.5), (0.15, 0.65)  # of all three, against W
-_CAPSULE_PHASE, _CAPSULE_DELAY = 0.03, 0.1  # in radians, and as a share that a baffle adds
+_CAPSULE_PHASE = 0.03  # radians, of an array's microphones
 
 
 def _curves(key: jax.Array, count: int, batch: int, spec: FeatureSpec) -> jax.Array:
@@ -89,17 +89,16 @@ def through_matrix(
 
 
 def _mismatched(draws: jax.Array, features: jax.Array, spec: FeatureSpec) -> jax.Array:
-    """An array's maps, from 2 x channels + 1 curves. GCC-PHAT hardly feels such errors."""
+    """An array's maps, from 2 x channels curves. GCC-PHAT hardly feels such errors."""
     kinds, channels = np.array(spec.kinds_of("mic")), len(spec.array)
-    gain, phase, delay = jnp.split(jnp.moveaxis(draws, 0, -1), [channels, 2 * channels], axis=-1)
+    gain, phase = jnp.split(jnp.moveaxis(draws, 0, -1), 2, axis=-1)
     levels, others = features[..., :channels], features[..., channels:]
     parts = [levels + gain * _by_band(_GAIN_DB, spec)[:, None], others]
     if "phase" in kinds:
         hertz = np.maximum(band_hertz(spec), 50)[:, None]
         metres = phase * np.float32(_CAPSULE_PHASE * SPEED_OF_SOUND / (2 * np.pi * hertz))
-        lags, phases = others[..., :-channels], others[..., -channels:]
-        changed = phases * (1 + _CAPSULE_DELAY * delay) + metres - metres.mean(-1, keepdims=True)
-        parts[1:] = [lags, jnp.where(phases != 0, changed, 0)]
+        metres -= metres.mean(axis=-1, keepdims=True)
+        parts[1:] = [others[..., :-channels], others[..., -channels:] + metres]
     return jnp.concatenate(parts, axis=-1)
 
 
@@ -117,7 +116,7 @@ def imperfect_microphones(
             hiss = 1.5 * (jnp.arange(len(features)) % 2)[:, None, None]  # in every other row
             parts[i] = through_matrix(parts[i], matrix, spec, backend, hiss)
         else:
-            draws = _curves(own_key, 2 * len(spec.array) + 1, len(features), spec) * size
+            draws = _curves(own_key, 2 * len(spec.array), len(features), spec) * size
             parts[i] = _mismatched(draws, parts[i], spec)
     return jnp.concatenate([*parts, added], axis=-1)
 
