@@ -13,14 +13,14 @@ GOOD_FIT = 25  # degrees
 _BAND = (200, 4000)  # Hz: above rumble, and below where real ambisonics alias
 _CLEAR_SIDE = 0.4  # the sine of the least angle whose side a stereo pair surely tells
 
-# The 48 ways to relabel and flip the axes, simplest first.
-_MIXUPS = np.array(
-    [
+# The 48 ways to relabel and flip the axes, simplest first, by names such as "x,-y,z".
+MIXUPS = {
+    ",".join("-" * (sign < 0) + "xyz"[axis] for sign, axis in zip(signs, axes, strict=True)): (
         np.diag(signs) @ np.eye(3)[list(axes)]
-        for axes in itertools.permutations(range(3))
-        for signs in itertools.product([1, -1], repeat=3)
-    ]
-)
+    )
+    for axes in itertools.permutations(range(3))
+    for signs in itertools.product([1, -1], repeat=3)
+}
 # By where the sound comes from, as the stated axes.
 _CAUSES = {
     "x, -y, z": "azimuth is counted clockwise. Negate it: +90 is to the left",
@@ -80,18 +80,19 @@ class Fit(NamedTuple):
 
     degrees: float  # the median error
     mistake: str = ""  # if one fits far better: the evidence, the causes and their remedies
+    axes: str = ""  # the name in `MIXUPS` that then fits best, if any does
 
 
 def fit(cues: np.ndarray, stated: np.ndarray, microphone: MicArray) -> Fit:
     """Compares (n, 3) directions with their cues, and looks for mixed-up axes or channels."""
-    errors = errors_of(cues, stated @ _MIXUPS.mT, microphone)
+    errors = errors_of(cues, stated @ np.array([*MIXUPS.values()]).mT, microphone)
     errors = np.nan_to_num(errors[:, np.isfinite(errors[0])], nan=180)
     if not errors.size:
         return Fit(0.0)
     # Where directions leave an axis unused, several mix-ups tie: take the simplest.
     best = int(np.argmax(errors.mean(axis=1) <= errors.mean(axis=1).min() + 1))
     given, mended = np.median(errors[[0, best]], axis=1)
-    axes = ", ".join("-" * int(row.sum() < 0) + "xyz"[abs(row).argmax()] for row in _MIXUPS[best])
+    axes = list(MIXUPS)[best].replace(",", ", ")
     causes = _CAUSES | (_AMBISONIC_CAUSES if microphone == AMBIX else {})
     mistakes = {f"their axes taken as ({axes})": (mended, causes.get(axes, _OTHER_CAUSE))}
     if microphone != AMBIX:
@@ -113,9 +114,10 @@ def fit(cues: np.ndarray, stated: np.ndarray, microphone: MicArray) -> Fit:
     }
     if not fitting:
         return Fit(given)
+    fits_axes = next(iter(mistakes)) in fitting
     evidence = " and ".join(f"{error:.0f} with {how}" for how, (error, _) in fitting.items())
     remedies = ". Or else ".join(cause for _, cause in fitting.values())
-    return Fit(given, f"but {evidence}. Likely cause: {remedies}.")
+    return Fit(given, f"but {evidence}. Likely cause: {remedies}.", list(MIXUPS)[best] * fits_axes)
 
 
 def _best_order(cues: np.ndarray, stated: np.ndarray, microphone: MicArray) -> np.ndarray:

@@ -103,5 +103,5 @@ def test_salsa_lite_and_gcc_phat_measure_the_path_differences(array):
 )
 def test_delays_show_wrong_axes_and_channels(array, order, axes, cause):
     cues = [doa.cues_of(plane_wave(array, u)[:, order], 24_000, array) for u in DIRECTIONS]
-    degrees, mistake = doa.fit(np.array(cues), DIRECTIONS * axes, array)
+    degrees, mistake, _ = doa.fit(np.array(cues), DIRECTIONS * axes, array)
     assert re.search(cause, mistake) if cause else (degrees < 5 and not mistake)

@@ -37,7 +37,7 @@ def check_directions(
     if len(pairs) < _FEWEST_STRETCHES:
         return []
     cues, labelled = map(np.array, zip(*pairs, strict=True))
-    degrees, mistake = doa.fit(cues, labelled, microphone)
+    degrees, mistake, _ = doa.fit(cues, labelled, microphone)
     finding = (
         f"In {name_of(sample[0].audio[layout])} and others like it, the labels are "
         f"{degrees:.0f} degrees from the direction of the sound"

@@ -30,15 +30,22 @@ class MeasuredRoom(NamedTuple):
 
 
 def checked_rooms(
-    rooms: Mapping[str, Sequence[Response]], layout: str, microphone: MicArray, channels: Channels
+    rooms: Mapping[str, Sequence[Response]],
+    layout: str,
+    microphone: MicArray,
+    channels: Channels,
+    axes: str,
 ) -> tuple[list[MeasuredRoom], list[str]]:
-    """Returns the rooms in order of name, and notes. It refuses a file that cannot be placed."""
+    """Returns the rooms in order of name, and notes. It refuses a file that cannot be placed.
+
+    `axes` names, as `doa.MIXUPS` does, those of the files that are our x, y and z.
+    """
     notes: list[str] = []
 
     def prepare(name: str, room: Sequence[Response]) -> MeasuredRoom:
         audio = [_from_direct_sound(each, layout, microphone, channels) for each in room]
         cues = np.array([_direct_cues(each, microphone) for each in audio])
-        places = np.stack([each.places for each in room], axis=1)
+        places = np.stack([each.places for each in room], axis=1) @ doa.MIXUPS[axes].T
         metres = np.linalg.norm(places, axis=-1)
         directions = places / np.maximum(metres, 1e-20)[..., None]
         # Some published files count from the microphone, yet give its place in the room too.
@@ -47,7 +54,7 @@ def checked_rooms(
         if reading:
             notes.append(f"{name}: its sources fit their sound as positions from the microphone.")
         if (wrong := misfits[reading]).any():
-            _refuse_misfits(room, wrong, doa.fit(cues, directions[reading], microphone).mistake)
+            _refuse_misfits(room, wrong, doa.fit(cues, directions[reading], microphone), axes)
             notes.append(
                 f"{name}: left out {counted(int(wrong.sum()), 'response')}, whose direct sound "
                 "comes from another direction than is stated."
@@ -60,7 +67,12 @@ def checked_rooms(
     return [prepare(name, room) for name, room in sorted(rooms.items())], notes
 
 
-def _refuse_misfits(room: Sequence[Response], wrong: np.ndarray, mistake: str) -> None:
+def _refuse_misfits(room: Sequence[Response], wrong: np.ndarray, fit: doa.Fit, axes: str) -> None:
+    cause = f", {fit.mistake}" if fit.mistake else ". Check it, data.array and data.ambisonics."
+    if fit.axes and "data.ambisonics" not in fit.mistake:
+        both = doa.MIXUPS[fit.axes] @ doa.MIXUPS[axes]
+        name = next(name for name, matrix in doa.MIXUPS.items() if (matrix == both).all())
+        cause += f" If it is the axes, synth.response_axes={name} corrects all the files."
     totals = collections.Counter(each.path for each in room)
     misfits = collections.Counter(each.path for each in itertools.compress(room, wrong))
     for path, count in misfits.items():
@@ -68,8 +80,7 @@ def _refuse_misfits(room: Sequence[Response], wrong: np.ndarray, mistake: str) -
             raise UserError(
                 f"{path} cannot be placed. In {wrong.sum():,} of its room's "
                 f"{counted(len(room), 'response')}, the stated direction is over {_MOST_ERROR} "
-                f"degrees from the direct sound"
-                + (f", {mistake}" if mistake else ". Check it, data.array and data.ambisonics.")
+                f"degrees from the direct sound{cause}"
             )
 
 

@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from seldjax import geometry
+from seldjax.doa import MIXUPS
 from seldjax.events import FRAME_SECONDS, Frames
 from seldjax.formats.audio import FORMATS
 from seldjax.microphones import MicArray
-from seldjax.settings import FOLDER, NAMES, SHARE, SWITCH, count, interval, one_of, setting
+from seldjax.settings import FOLDER, NAMES, SHARE, SWITCH, Rule, count, interval, one_of, setting
 from seldjax.synth import acoustics, banks, checks, signals
 from seldjax.synth.acoustics import SAMPLE_RATE, Decay
 from seldjax.synth.measured import MeasuredRoom
@@ -69,6 +70,11 @@ class SceneSettings:
     )
     responses: str | None = setting(
         None, FOLDER, "A folder of measured room responses, which replace the simulated rooms"
+    )
+    response_axes: str = setting(
+        "x,y,z",
+        Rule(lambda v: v in MIXUPS, "the three axes in any order and sign, such as y,-x,z"),
+        "Which of the responses' own axes point ahead, to the left and up",
     )
 
     def __post_init__(self) -> None:

@@ -94,7 +94,7 @@ def _set_up_rooms(
         f"{some(lacking)} has no distance. Add that column to its table, or turn distance off.",
     )
     heard = microphones.by_layout([layout], array or TETRAHEDRON)
-    rooms, more = checked_rooms(found, layout, heard[layout], channels)
+    rooms, more = checked_rooms(found, layout, heard[layout], channels, settings.response_axes)
     if len(rooms) < len(splits):
         more.append(
             f"The splits share {counted(len(rooms), 'measured room')}, so held-out scores say "

@@ -83,6 +83,14 @@ def test_sound_comes_from_where_the_labels_say(folder, write):
         assert {*zip(frames.azimuth, frames.elevation, strict=True)} <= {*map(tuple, ANGLES)}
 
 
+def test_stated_axes_correct_a_file(folder):
+    write_sofa(folder / "a.sofa", SourcePosition=PLACES[:, [1, 0, 2]] * [-1, 1, 1])
+    with pytest.raises(seldjax.UserError, match="response_axes=y,-x,z "):
+        list(synthesise(folder, **{"synth.response_axes": "x,-y,z"}))
+    _, frames = next(synthesise(folder, **{"synth.response_axes": "y,-x,z"}))
+    assert {*zip(frames.azimuth, frames.elevation, strict=True)} <= {*map(tuple, ANGLES)}
+
+
 def test_binaural_responses_give_the_stereo_challenges_files(folder):
     ears = np.zeros((12, 2, 200))
     ears[:, :, 20] = 1 + 0.3 * PLACES[:, 1:2] * [1, -1]
@@ -97,7 +105,10 @@ def test_binaural_responses_give_the_stereo_challenges_files(folder):
 @pytest.mark.parametrize(
     ("write", "cause"),
     [
-        (lambda f: write_sofa(f / "a.sofa", SourcePosition=PLACES * [1, -1, 1]), "a.sofa.*clockw"),
+        (
+            lambda f: write_sofa(f / "a.sofa", SourcePosition=PLACES * [1, -1, 1]),
+            "clockw.*axes=x,-y,z",
+        ),
         (lambda f: write_wavs(f, np.r_[[(30, 0)], ANGLES[1:]]), "ls0.wav cannot be placed. In 1 "),
         (lambda f: write_wavs(f, ANGLES[:-1]), "ls11.wav cannot be placed. List"),
         (lambda f: write_wavs(f, np.r_[ANGLES, ANGLES]), "LS12.WAV.*no such audio"),
