@@ -100,7 +100,10 @@ def _for_array(dataset: Dataset) -> dict[str, Choice]:
         return {"model.distance": Choice(True, "the stereo challenge scores it")}
     is_array = dataset.layouts == ("mic",) and dataset.knows_array
     if is_array and dataset.array.aperture:
-        return {"features.parts": Choice(("log_mel", "salsa_lite"), "it suits an array")}
+        return {
+            "features.parts": Choice(("log_mel", "salsa_lite"), "it suits an array"),
+            "augment.reverb": Choice(0.0, "a tail shortens the delays, as elevation does"),
+        }
     return {}
 
 
