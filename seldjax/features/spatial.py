@@ -19,6 +19,7 @@ from seldjax.geometry import SPEED_OF_SOUND
 _LOWEST_PHASE_HZ = 50
 _LEAD_STEP = 0.004  # metres: a seventh of a wave of 12 kHz
 _LONGEST_LEAD = 1.3  # of a pair's spacing, as sound must go round a baffle
+_EMPTY = 1e-8  # of the peak's power: what resampling leaves above a recording's own top
 _SHARPNESS = 20  # by which a correlation's peak outweighs its side peaks, which are a third lower
 
 
@@ -31,10 +32,17 @@ def intensity_vectors(spectrum: jax.Array, spec: FeatureSpec) -> jax.Array:
     return in_bands(average_frames(intensity, spec.average), mel_bank(spec))
 
 
-def _whitened_pairs(spectrum: jax.Array, spec: FeatureSpec) -> tuple[jax.Array, ...]:
-    """The real and imaginary (pairs, frames, FFT bins) of conj(first) x second, at unit size."""
+def _whitened_pairs(
+    spectrum: jax.Array, spec: FeatureSpec, floor: float = 0.0
+) -> tuple[jax.Array, ...]:
+    """The real and imaginary (pairs, frames, FFT bins) of conj(first) x second, at unit size.
+
+    Bins with less than `floor` times their frame's greatest power stay small.
+    """
     chex.assert_shape(spectrum, (len(spec.array), None, spec.fft_size // 2 + 1))
     power, pairs = power_of(spectrum), spec.array.pairs
+    if floor:
+        power += floor * power.max(axis=-1, keepdims=True)
     gain = jnp.where(power > 0, jax.lax.rsqrt(jnp.where(power > 0, power, 1)), 0)
     x, y = spectrum.real * gain, spectrum.imag * gain
     # A bin with no energy counts as phase 0, so silence correlates at lag 0.
@@ -70,7 +78,7 @@ def _leads_by_phase(spectrum: jax.Array, spec: FeatureSpec, limit: float) -> jax
 
 def _leads_by_correlation(spectrum: jax.Array, spec: FeatureSpec, limit: float) -> jax.Array:
     """The same, from the peaks of the pairs' correlations in octaves, a third of one apart."""
-    array, (real, imaginary) = spec.array, _whitened_pairs(spectrum, spec)
+    array, (real, imaginary) = spec.array, _whitened_pairs(spectrum, spec, _EMPTY)
     hertz = np.fft.rfftfreq(spec.fft_size, 1 / spec.sample_rate)
     reach = _LONGEST_LEAD * array.spacings[:, None, None]
     metres = np.arange(-(steps := np.ceil(reach.max() / _LEAD_STEP)), steps + 1) * _LEAD_STEP

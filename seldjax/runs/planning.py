@@ -59,7 +59,7 @@ def plan_new_run(config: ConfigDict, dataset: Dataset, parent: ConfigDict | None
     are refused on a user's dataset if they cannot hear or resolve its labels.
     """
     left_open = open_fields(config)
-    choices = _untuned(config) | _without_swaps(config, dataset) | _for_array(dataset)
+    choices = _untuned(config) | _for_array(dataset) | _without_swaps(config, dataset)
     task, data = TASKS[config.task], None
     if dataset.is_custom:
         training = dataset.splits["train"].recordings
@@ -103,6 +103,7 @@ def _for_array(dataset: Dataset) -> dict[str, Choice]:
         return {
             "features.parts": Choice(("log_mel", "salsa_lite"), "it suits an array"),
             "augment.reverb": Choice(0.0, "a tail shortens the delays, as elevation does"),
+            "predict.swaps": Choice(True, "their mean has no lean to one side"),
         }
     return {}
 
