@@ -39,17 +39,17 @@ def _by_band(deviations: tuple[float, float], spec: FeatureSpec) -> np.ndarray:
 
 def _ambisonic_response(draws: jax.Array, spec: FeatureSpec) -> jax.Array:
     """A complex (4, 4, batch, 1, mels) matrix near the identity, from 42 curves."""
-    leak, gain, phase, dipole_gain, dipole_phase = jnp.split(draws, [32, 36, 40, 41])
+    leak, gains, phases, dipoles = jnp.split(draws, [32, 36, 40])
     is_dipole = np.reshape([0, 1, 1, 1], (4, 1, 1, 1))
-    gain = gain * _by_band(_GAIN_DB, spec) + is_dipole * dipole_gain * _by_band(
-        _DIPOLE_GAIN_DB, spec
-    )
-    phase = phase * _by_band(_PHASE, spec) + is_dipole * dipole_phase * _by_band(
-        _DIPOLE_PHASE, spec
-    )
-    leak = (leak[:16] + 1j * leak[16:]).reshape(4, *gain.shape) * _by_band(_LEAKAGE, spec)
+
+    def of_channels(each: jax.Array, own: tuple, common: jax.Array, shared: tuple) -> jax.Array:
+        return each * _by_band(own, spec) + is_dipole * common * _by_band(shared, spec)
+
+    decibels = of_channels(gains, _GAIN_DB, dipoles[0], _DIPOLE_GAIN_DB)
+    radians = of_channels(phases, _PHASE, dipoles[1], _DIPOLE_PHASE)
+    leak = (leak[:16] + 1j * leak[16:]).reshape(4, *decibels.shape) * _by_band(_LEAKAGE, spec)
     mixing = np.eye(4, dtype=np.float32)[..., None, None, None] + leak
-    return jnp.exp(gain * (np.log(10) / 20) + 1j * phase)[:, None] * mixing
+    return jnp.exp(decibels * (np.log(10) / 20) + 1j * radians)[:, None] * mixing
 
 
 def through_matrix(
@@ -66,10 +66,8 @@ def through_matrix(
     power = from_decibels(maps[:4], spec) ** (2 / spec.power)
     energy = sum(power) / 2
     noise = backend.barrier(jnp.minimum(hiss * power.min(axis=2, keepdims=True), power) / energy)
-    shares, flow = (
-        jnp.maximum(power / energy - noise, 0),
-        maps[np.array([5, 6, 4])] / area,
-    )  # both as Y, Z, X
+    shares = jnp.maximum(power / energy - noise, 0)
+    flow = maps[np.array([5, 6, 4])] / area  # the intensity, in the channels' order Y, Z, X
     omni, most = jnp.sqrt(shares[:1]), jnp.sqrt(shares[1:])
     wave = jnp.concatenate([omni, jnp.clip(flow / (omni + 1e-12), -most, most)])
     wave, rest = backend.barrier((wave, jnp.maximum(shares - wave**2, 0)))
@@ -83,9 +81,8 @@ def through_matrix(
     cross = x[0] * x + y[0] * y + times(real[0] * real + imaginary[0] * imaginary, rest)
     flow += cross[1:] / (sum(shares) / 2) - wave[0] * wave[1:]
     levels = to_decibels((shares * energy) ** (spec.power / 2), spec)
-    return jnp.moveaxis(
-        backend.barrier(jnp.concatenate([levels, flow[np.array([2, 0, 1])] * area])), 0, -1
-    )
+    maps = jnp.concatenate([levels, flow[np.array([2, 0, 1])] * area])
+    return jnp.moveaxis(backend.barrier(maps), 0, -1)
 
 
 def _mismatched(draws: jax.Array, features: jax.Array, spec: FeatureSpec) -> jax.Array:

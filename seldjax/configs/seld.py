@@ -116,7 +116,8 @@ RECIPES = Recipes(
     VARIANTS,
     additions=tuple(ADDITIONS),
     always_open=(
-        *("features.parts", "model.distance", "augment.swap", "predict.threshold", "predict.swaps"),
+        *("features.parts", "model.distance", "augment.swap"),
+        *("predict.threshold", "predict.swaps"),
     ),
     planned=(*PLANNED_FEATURES, "train.window"),
     decoding=("predict.threshold",),
