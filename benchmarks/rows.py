@@ -17,6 +17,7 @@ ROWS = {
     "seld_step": "benchmarks.training",
     "sed_step": "benchmarks.training",
     "replicas": "benchmarks.training",
+    "stream": "benchmarks.streaming",
     "seld_score": "benchmarks.scoring",
     "sed_score": "benchmarks.scoring",
 }

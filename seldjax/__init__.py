@@ -26,6 +26,7 @@ _MODULES = {
     "score": "commands.score",
     "synthesise": "commands.synth",
     "train": "commands.train",
+    "tune": "commands.tune",
     "use_compilation_cache": "ops.program_cache",
     "UserError": "errors",
     "write_features": "commands.features",

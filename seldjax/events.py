@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -10,15 +10,36 @@ FRAME_SECONDS = 0.1  # the hop of SELD labels
 ANNOTATED = "annotated"  # the label of a span in which every event is labelled; never a class
 
 
-class Event(NamedTuple):
-    """Describes one sound event, in seconds, degrees and metres. What is not known is None."""
-
+class _EventFields(NamedTuple):
     onset: float
     offset: float
     label: str
     azimuth: float | None = None
     elevation: float | None = None
     distance: float | None = None
+
+
+class Event(_EventFields):
+    """Describes one sound event, in seconds, degrees and metres. What is not known is None.
+
+    It is a tuple of onset, offset, label, azimuth, elevation and distance. A predicted one also has
+    a `confidence` from 0 to 1, which is its mean score and no part of the tuple.
+    """
+
+    confidence: float | None = None
+
+    def __new__(cls, *fields: Any, confidence: float | None = None, **named: Any) -> Self:
+        event = super().__new__(cls, *fields, **named)
+        if confidence is not None:
+            event.confidence = confidence
+        return event
+
+    def _replace(self, **changes: Any) -> Self:  # type: ignore[misc,override]
+        return type(self)(**{**self._asdict(), "confidence": self.confidence, **changes})
+
+    def __repr__(self) -> str:
+        more = "" if self.confidence is None else f", confidence={self.confidence}"
+        return f"{super().__repr__()[:-1]}{more})"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -89,6 +110,18 @@ class FrameScores(NamedTuple):
 
     edges: np.ndarray
     values: np.ndarray
+
+    def between(self, first: int, end: int) -> "FrameScores":
+        """Returns the frames from `first` up to `end`, with their own times."""
+        return FrameScores(self.edges[first : end + 1], self.values[first:end])
+
+    def means(self, spans: Spans) -> np.ndarray:
+        """Returns the mean score of each span's class, over the frames that it touches."""
+        last = len(self.values) - 1
+        first = (np.searchsorted(self.edges, spans.onset, "right") - 1).clip(0, last)
+        end = np.searchsorted(self.edges, spans.offset).clip(first + 1, last + 1)
+        rows = zip(first, end, spans.label, strict=True)
+        return np.array([self.values[a:b, label].mean(dtype=float) for a, b, label in rows])
 
 
 def annotated_spans(events: Iterable[Event]) -> list[tuple[float, float]]:

@@ -84,6 +84,25 @@ def _train(config: Any, flags: Namespace) -> None:
         print(run)
 
 
+def _predict(flags: Namespace) -> None:
+    given = {
+        k: v
+        for k, v in _pick(flags, grammar.COMMANDS["predict"][2]).items()
+        if v is not None and v is not False
+    }
+    if str(flags.input) == "-":
+        from seldjax.commands.listen import FLAGS, listen
+
+        for name in given.keys() - FLAGS:
+            raise UserError(f"--{name} is for files. A pipe's events are printed.")
+        listen(seldjax.load(flags.workdir), sys.stdin.fileno(), **given)
+        return
+    require("output" in given, "predict needs --output, the folder to write in.")
+    require("lookahead" not in given, "--lookahead is for a pipe: --input -.")
+    found = seldjax.predict_files(seldjax.load(flags.workdir), flags.input, **given)
+    print(f"{sum(map(len, found.values()))} events in {len(found)} files: {flags.output}")
+
+
 def _run(flags: Namespace) -> None:
     if flags.command not in ("score", "synth"):
         _set_up_process(flags)
@@ -91,13 +110,13 @@ def _run(flags: Namespace) -> None:
         case "train":
             _train(_config(flags, demo=True), flags)
         case "evaluate":
-            options = _pick(flags, f"data split metric intervals {grammar.DATA_FLAGS}")
+            options = _pick(flags, "data split metric threshold intervals report")
+            options |= _pick(flags, grammar.DATA_FLAGS)
             _show(seldjax.load(flags.workdir).evaluate(**options).report, flags)
+        case "tune":
+            print(seldjax.tune(flags.workdir, **_pick(flags, "precision recall data")))
         case "predict":
-            options = _pick(flags, grammar.COMMANDS["predict"][2])
-            run = seldjax.load(flags.workdir)
-            found = seldjax.predict_files(run, flags.input, flags.output, **options)
-            print(f"{sum(map(len, found.values()))} events in {len(found)} files: {flags.output}")
+            _predict(flags)
         case "score":
             options = _pick(flags, "metric durations ref_columns pred_columns intervals")
             options |= _pick(flags, "label_column min_confidence array")

@@ -57,9 +57,20 @@ def test_events_lie_on_the_truth_in_their_own_row():
 def test_directions_are_drawn_at_their_time_in_their_class_colour():
     found, true = Frames.of([(50, 1, 0, 120, -30, 1)]), Frames.of([(20, 1, 0, 270, 60, 1)])
     figure = recording(10, [Event(5, 5.1, "b")], ["a", "b"], frames=found, truth=true)
-    wanted = [list(to_rgb(ORANGE)), list(to_rgb(GREY))]
+    wanted = [list(to_rgb(ORANGE)), [0.7 + 0.3 * part for part in to_rgb(ORANGE)]]
     assert colour_at(figure, figure.axes[2], (5.05, 120), (2.05, -90)) == wanted
     assert colour_at(figure, figure.axes[3], (5.05, -30), (2.05, 60)) == wanted
+    assert colour_at(figure, figure.axes[4], (5.05, 1), (2.05, 1)) == wanted
+
+
+def test_a_span_is_drawn_at_its_own_times_and_frequencies():
+    hertz, scores = np.arange(1, 81) * 100.0, quiet(7200, 1).between(600, 700)
+    events = [Event(10, 62, "a"), Event(69, 69.5, "a"), Event(80, 90, "a")]
+    figure = plots.recording("a.wav", np.zeros((9, 80)), scores, events, ["a"], hertz=hertz)
+    seen = colour_at(figure, figure.axes[2], (61, 0), (63, 0), (69.2, 0), (69.8, 0))
+    assert seen == [list(to_rgb(c)) for c in (BLUE, "white", BLUE, "white")]
+    ticks = {tick.get_text(): tick.get_position()[1] for tick in figure.axes[0].get_yticklabels()}
+    assert ticks["5 kHz"] == 49.5
 
 
 def test_one_frame_of_a_rare_class_shows_among_hours_and_hundreds():
@@ -67,12 +78,10 @@ def test_one_frame_of_a_rare_class_shows_among_hours_and_hundreds():
     scores.values[36_010, 177] = 1
     events = [Event(3601, 3601.1, "class 177")]
     figure = plots.recording("a.wav", np.zeros((2000, 8)), scores, events, names)
-    row = [text.get_text() for text in figure.axes[2].texts].index("class 177")
-    assert colour_at(figure, figure.axes[2], (3604, row)) == [list(to_rgb(BLUE))]
-    heat = figure.axes[1].images[0].get_array()
-    assert heat.size < 20_000
-    assert heat[row].argmax() == heat.shape[1] // 2
-    assert "frame scores: the 20 most active of 200 classes" in texts(figure)
+    row = [text.get_text() for text in figure.axes[1].texts].index("class 177")
+    shares = figure.axes[1].images[0].get_array()
+    assert np.argwhere(shares > 0.1).tolist() == [[row, shares.shape[1] // 2]]
+    assert "share of the time with events: the 20 most active of 200 classes" in texts(figure)
 
 
 def test_the_cost_of_directions_stops_growing():

@@ -114,10 +114,9 @@ def mixup(
     chex.assert_rank([features, labels], [4, 3])
     # Beta's quantiles from a table: its sampler is a loop that is slow to compile.
     grid = np.linspace(0, 1, 257)
+    table = scipy.special.betaincinv(0.2, 0.2, grid)
     chosen, quantile = jax.random.uniform(key, (2, len(labels), 1, 1))
-    share = jnp.where(
-        chosen < chance, jnp.interp(quantile, grid, scipy.special.betaincinv(0.2, 0.2, grid)), 1
-    )
+    share = jnp.where(chosen < chance, jnp.interp(quantile, grid, table), 1)
     linear = jnp.concatenate([from_decibels(features[..., :1], spec), features[..., 1:]], axis=-1)
     mixed = share[..., None] * linear + (1 - share[..., None]) * _neighbour(linear)
     mixed = jnp.concatenate([to_decibels(mixed[..., :1], spec), mixed[..., 1:]], axis=-1)

@@ -15,6 +15,13 @@ def _numbers(text: str) -> tuple[int, ...]:
         raise argparse.ArgumentTypeError("give whole numbers, such as 2,3,4,5") from None
 
 
+def _seconds(text: str) -> tuple[float, ...]:
+    try:
+        return tuple(map(float, text.split(",")))
+    except ValueError:
+        raise argparse.ArgumentTypeError("give seconds, such as 60,90") from None
+
+
 OVERRIDE = "--config."
 FLAGS: dict[str, dict] = {
     "config": {"help": "a file or a packaged name, with any variant: configs/seld.py, sed:model3"},
@@ -26,7 +33,7 @@ FLAGS: dict[str, dict] = {
         "metavar": "MODULE",
         "help": "a module or .py file that registers parts of your own (it can be repeated)",
     },
-    "input": {"type": Path, "help": "an audio file, or a folder of them"},
+    "input": {"type": Path, "help": "an audio file, a folder of them, or - for a pipe"},
     "output": {"type": Path, "help": "the folder to write in"},
     "mic": {"type": Path, "help": "the MIC recordings that go with FOA ones"},
     "ambisonics": {
@@ -40,6 +47,12 @@ FLAGS: dict[str, dict] = {
         "help": "the channels that hold an array's microphones, counted from 1 (SELD)",
     },
     "array": {"help": "a preset or a CSV of positions, to whose directions labels are folded"},
+    "threshold": {"help": "the score above which a class sounds: 0.4, or dog=0.3,cat=0.6"},
+    "precision": {"type": float, "help": "the least that each class must have, from 0 to 1"},
+    "recall": {"type": float, "help": "likewise"},
+    "report": {"type": Path, "help": "an HTML file to write, with the scores and the mistakes"},
+    "span": {"type": _seconds, "metavar": "START,END", "help": "the seconds that --plot shows"},
+    "lookahead": {"type": float, "help": "the seconds that a pipe's events wait (default: 1)"},
     "label-column": {"help": "the column of the labels that holds the class"},
     "min-confidence": {"type": float, "help": "labels with a lower confidence are no events"},
     "data": {"help": "a dataset to use instead of the run's own"},
@@ -66,8 +79,10 @@ SWITCHES = {
     "intervals": "add jackknife confidence intervals (SELD)",
     "plot": "also draw each recording",
     "scores": "also write frame scores",
-    "table": "also write events.csv, with class names and seconds",
+    "table": "also write events.csv, with class names and seconds, and counts.csv",
     "audacity": "also write Audacity label tracks",
+    "raven": "also write one Raven selection table",
+    "submission": "write the columns of a challenge's submission, which has no track",
     "cartesian": "write x,y,z, as the official SELD scorers assume",
     "out-of-fold": "fit on the predictions of cross-validate",
     "profile": "write a trace of a few steps",
@@ -82,11 +97,17 @@ COMMANDS = {
         "config",
         f"workdir {DATA_FLAGS} profile distributed coordinator processes process-id",
     ),
-    "evaluate": ("score a run", "workdir", f"data split metric {DATA_FLAGS} intervals json"),
+    "evaluate": (
+        "score a run",
+        "workdir",
+        f"data split metric threshold {DATA_FLAGS} intervals report json",
+    ),
+    "tune": ("tune a run's decoding on its validation split", "workdir", "precision recall data"),
     "predict": (
         "find the events in audio",
-        "workdir input output",
-        "mic ambisonics channel channels plot scores table audacity cartesian",
+        "workdir input",
+        "output threshold mic ambisonics channel channels plot span scores table audacity raven "
+        "cartesian submission lookahead",
     ),
     "score": (
         "score any system's files",

@@ -2,23 +2,24 @@
 
 import contextlib
 import dataclasses
+import functools
 import os
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from seldjax.data.store import overview
 from seldjax.data.threads import in_threads
+from seldjax.decoding.thresholds import Threshold
 from seldjax.display.progress import progress, warn
 from seldjax.errors import UserError, require
 from seldjax.events import Event
 from seldjax.formats import event_tables
 from seldjax.formats.ambisonics import Convention
-from seldjax.formats.audio import Channels
+from seldjax.formats.audio import Channels, info
 from seldjax.formats.event_tables import write_audacity
-from seldjax.formats.frame_scores import write_scores
+from seldjax.formats.frame_scores import read_scores, write_scores
 from seldjax.formats.inputs import (
     Input,
     check_inputs,
@@ -28,14 +29,14 @@ from seldjax.formats.inputs import (
     raise_failures,
 )
 from seldjax.formats.outputs import OutputFolder
+from seldjax.runs.pictures import picture_of
 from seldjax.runs.run import Extracted, Run
-from seldjax.tasks.base import Detections
+from seldjax.tasks.base import AudioTask, Detections
 
 GROUP_BATCHES = 16  # of short files, which wait on disk to share the network's batches
-_TABLES: dict[str, Callable] = {
-    "events.tsv": event_tables.write_events,
-    "events.csv": event_tables.write_event_table,
-}
+# An input never takes the name of a table, in this call or a later one.
+_TABLE_STEMS = ("events", "counts", "events.selections")
+TABLE, COUNTS, RAVEN = "events.csv", "counts.csv", "events.selections.txt"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,10 +44,31 @@ class Extras:
     """What to write besides the challenge's format."""
 
     cartesian: bool = False
+    submission: bool = False
     scores: bool = False
     table: bool = False
     audacity: bool = False
+    raven: bool = False
     plot: bool = False
+    span: tuple[float, float] | None = None  # the seconds that a plot shows
+
+    @property
+    def form(self) -> str:
+        """That of SELD's columns."""
+        return "cartesian" if self.cartesian else "submission" if self.submission else "polar"
+
+    def check(self, task: AudioTask) -> None:
+        """Refuses what does not go together, or with the task."""
+        require(not (self.cartesian and self.submission), "Give --cartesian or --submission.")
+        require(
+            task.has_directions or self.form == "polar",
+            f"--{self.form} is for SELD runs, which have directions.",
+        )
+        require(
+            self.span is None
+            or (self.plot and len(self.span) == 2 and 0 <= self.span[0] < self.span[1]),
+            "--span goes with --plot, and is a start and a later end in seconds, such as 60,90.",
+        )
 
 
 class _Found(NamedTuple):
@@ -64,54 +86,77 @@ def predict_files(
     ambisonics: Convention | None = None,
     channel: int | None = None,
     channels: Sequence[int] | None = None,
-    **extras: bool,
+    threshold: Threshold | None = None,
+    **extras: Any,
 ) -> dict[str, list[Event]]:
     """Writes the events of each file, and returns them by file name. See `Extras`.
 
     Files whose results are already in `output` are not predicted again. Those that cannot be read
     are named in an error at the end, after the others are written.
     """
-    options, task = Extras(**extras), run.task
-    stated = run.channels_for(ambisonics, channel, channels)
-    require(
-        task.has_directions or not options.cartesian,
-        "--cartesian is for SELD runs, which have directions.",
-    )
+    run, options = run.with_threshold(threshold), Extras(**extras)
+    task, said = run.task, run.channels_for(ambisonics, channel, channels)
+    options.check(task)
     run.check_call(has_mic=mic is not None)
-    # An input named "events" must never take the name of the table, in this call or a later one.
-    inputs = find_inputs(
-        Path(input), Path(mic) if mic else None, run.record.layouts, taken=["events"]
-    )
+    layouts = run.record.layouts
+    inputs = find_inputs(Path(input), Path(mic) if mic else None, layouts, taken=_TABLE_STEMS)
     warn(*notes_on_folder(Path(input)))
     files = {item.name: _writers_of(run, item, options) for item in inputs}
-    tables = [name for name in (task.result_table, "events.csv" * options.table) if name]
+    wanted = [task.result_table, *[TABLE, COUNTS] * options.table, RAVEN * options.raven]
+    tables = [name for name in wanted if name]
     folder, model, failures = OutputFolder(Path(output)), run.signature(), list[UserError]()
+    scorer = run.with_threshold(0).signature()
     with folder.claimed([*tables, *(file for own in files.values() for file in own)]):
-        found = in_threads(lambda item: origin_of(item, model, stated, options.cartesian), inputs)
-        origins = dict(zip(files, found, strict=True))
+        found = in_threads(lambda item: origin_of(item, model, said, options.form), inputs)
+        origins = {n: each._replace(scorer=scorer) for n, each in zip(files, found, strict=True)}
         folder.refuse_mixing(origins, files)
-        check_inputs([item.audio for item in inputs], stated, run.record.array)
+        check_inputs([item.audio for item in inputs], said, run.record.array)
         left = [i for i in inputs if not folder.is_done(i.name, origins[i.name], files[i.name])]
-        tables += [name for name in _TABLES if name not in tables and folder.owns(name)]
+        # SED's scores do not depend on the thresholds, so they need not be made again.
+        scored = {
+            item.name: folder.path / _scores_file(item)
+            for item in (left if not task.has_directions else ())
+            if folder.has_scores(item.name, origins[item.name], _scores_file(item))
+        }
+        writers = _table_writers(run, folder)
+        writers = {n: write for n, write in writers.items() if n in tables or folder.owns(n)}
         with (
             tempfile.TemporaryDirectory() as scratch,
             progress("predicting") as show,
-            _tables_kept_current(folder, tables, model) as update_tables,
+            _tables_kept_current(folder, writers, model) as update_tables,
         ):
-            done = len(inputs) - len(left)
-            for group in _extract(run, left, Path(scratch), stated, failures):
-                detections = run.detect([extracted for _, extracted in group])
-                for (item, extracted), one in zip(group, detections, strict=True):
-                    events, own = task.events(one, extracted.seconds), files[item.name]
-                    with folder.finishing(item.name, origins[item.name], own, events):
-                        for file, write in own.items():
-                            with folder.writing(file) as path:
-                                write(path, _Found(extracted, one, events))
-                    extracted.path.unlink()
-                    show((done := done + 1) + len(failures), len(inputs))
+            results = _results(run, left, scored, Path(scratch), said, options, failures)
+            for done, (item, result) in enumerate(results, len(inputs) - len(left) + 1):
+                own, kept = files[item.name], [_scores_file(item)] * (item.name in scored)
+                made = origins[item.name], {*own, *kept}, result.events, result.extracted.seconds
+                with folder.finishing(item.name, *made):
+                    for file in (file for file in own if file not in kept):
+                        with folder.writing(file) as path:
+                            own[file](path, result)
+                show(done + len(failures), len(inputs))
                 update_tables()
     raise_failures(failures, len(inputs))
-    return {name: _events_of(folder, name) for name in files}
+    return {name: folder.finished[name].events for name in files}
+
+
+def _scores_file(item: Input) -> str:
+    return f"scores/{item.stem}.tsv"
+
+
+def _table_writers(run: Run, folder: OutputFolder) -> dict[str, Callable]:
+    """What writes each table of all the inputs, from their events by name."""
+    spec = run.task.features
+
+    def write_raven(path: Path, events: dict[str, list[Event]]) -> None:
+        seconds = {name: folder.finished[name].seconds for name in events}
+        event_tables.write_raven(path, events, seconds, (spec.min_hz, spec.top_hz))
+
+    return {
+        "events.tsv": event_tables.write_events,
+        TABLE: event_tables.write_event_table,
+        COUNTS: functools.partial(event_tables.write_counts, classes=run.classes),
+        RAVEN: write_raven,
+    }
 
 
 def _writers_of(
@@ -120,28 +165,25 @@ def _writers_of(
     """What writes each of the files that one input gets in the output folder."""
     writers: dict[str, Callable[[Path, _Found], object]] = {
         item.stem + suffix: lambda path, found, write=write: write(path, found.detections)  # type: ignore[misc]
-        for suffix, write in run.task.result_writers(cartesian=options.cartesian).items()
+        for suffix, write in run.task.result_writers(options.form).items()
     }
     if options.scores:
-        writers[f"scores/{item.stem}.tsv"] = lambda path, found: write_scores(
+        writers[_scores_file(item)] = lambda path, found: write_scores(
             path, found.detections.scores, run.classes
         )
     if options.audacity:
         writers[f"{item.stem}.txt"] = lambda path, found: write_audacity(path, found.events)
     if options.plot:
-        writers[f"{item.stem}.png"] = lambda path, found: path.write_bytes(
-            _picture(run, item.name, *found)
+        part = "_{:g}-{:g}".format(*options.span) if options.span else ""
+        writers[f"{item.stem}{part}.png"] = lambda path, found: path.write_bytes(
+            _picture(run, item.name, found, options.span)
         )
     return writers
 
 
-def _events_of(folder: OutputFolder, name: str) -> list[Event]:
-    return [Event(*fields) for fields in folder.finished[name].events]
-
-
 @contextlib.contextmanager
 def _tables_kept_current(
-    folder: OutputFolder, tables: Sequence[str], model: str
+    folder: OutputFolder, writers: Mapping[str, Callable], model: str
 ) -> Iterator[Callable[[], None]]:
     """The tables list all of the model's results in the folder, those of earlier calls included.
 
@@ -153,10 +195,10 @@ def _tables_kept_current(
         nonlocal due
         if (start := time.monotonic()) < due and not force:
             return
-        events = {n: _events_of(folder, n) for n, own in folder.models.items() if own == model}
-        for name in tables if events else ():
+        events = {n: folder.finished[n].events for n, own in folder.models.items() if own == model}
+        for name in writers if events else ():
             with folder.writing(name) as path:
-                _TABLES[name](path, events)
+                writers[name](path, events)
         due = start + 20 * (time.monotonic() - start)
 
     try:
@@ -188,13 +230,39 @@ def _extract(
         yield group
 
 
-def _picture(
-    run: Run, name: str, extracted: Extracted, found: Detections, events: Sequence[Event]
-) -> bytes:
+def _results(
+    run: Run,
+    inputs: Sequence[Input],
+    scored: Mapping[str, Path],
+    scratch: Path,
+    channels: Channels,
+    options: Extras,
+    failures: list[UserError],
+) -> Iterator[tuple[Input, _Found]]:
+    """Gives each input's result, from its saved scores if it has any, and else from the network."""
+
+    def result(extracted: Extracted, found: Detections) -> _Found:
+        return _Found(extracted, found, run.task.events(found, extracted.seconds))
+
+    def saved(item: Input) -> Detections:
+        return Detections(read_scores(scored[item.name])[0])
+
+    unread = {item.name for item in inputs if item.name in scored and not options.plot}
+    for item in (item for item in inputs if item.name in unread):
+        seconds = info(next(iter(item.audio.values()))).seconds
+        yield item, result(Extracted(scratch / "none", seconds), saved(item))
+    rest = [item for item in inputs if item.name not in unread]
+    for group in _extract(run, rest, scratch, channels, failures):
+        fresh = run.detect([extracted for item, extracted in group if item.name not in scored])
+        for item, extracted in group:
+            yield item, result(extracted, saved(item) if item.name in scored else next(fresh))
+            extracted.path.unlink()
+
+
+def _picture(run: Run, name: str, result: _Found, span: tuple[float, float] | None) -> bytes:
     from seldjax import plots
 
-    features = run.task.column("features", [extracted.path])
-    spectrogram = overview(features, len(found.scores.values), run.task.features.mels)
+    features = run.task.column("features", [result.extracted.path])
     return plots.png(
-        plots.recording(name, spectrogram, found.scores, events, run.classes, frames=found.frames)
+        picture_of(name, run.task, features, result.detections, result.events, span=span)
     )

@@ -95,12 +95,17 @@ def label_frames(seconds: float, frame_seconds: float) -> int:
     return max(1, math.floor(seconds / frame_seconds + 0.5))
 
 
-def overview(features: Column, length: int, mels: int, *, columns: int = 2000) -> np.ndarray:
-    """Shrinks the first recording's first log-mel to at most about (`columns`, mels), to draw."""
-    frames = length * features.rate
-    group = -(-frames // columns)
+def overview(
+    features: Column, end: int, mels: int, *, first: int = 0, columns: int = 2000
+) -> np.ndarray:
+    """Shrinks the first recording's first log-mel to at most about (`columns`, mels), to draw.
+
+    It covers the label frames from `first` up to `end`.
+    """
+    frames = end * features.rate
+    group = -(-(end - first) * features.rate // columns)
     parts = []
-    for start in range(0, frames, 64 * group):
+    for start in range(first * features.rate, frames, 64 * group):
         piece = features.read(0, start, min(start + 64 * group, frames))[:, :mels, 0]
         if len(piece):
             parts.append(np.maximum.reduceat(np.float32(piece), np.arange(0, len(piece), group)))

@@ -64,9 +64,10 @@ def _listen(
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """The cues and the labelled unit direction of up to `most` lone sources."""
     assert recording.frames is not None
-    with open_audio(source := recording.audio[layout]) as reader:
+    with open_audio(recording.audio[layout]) as reader:
         samples, count, rate = reader.info
-        mix, hop = channel_mixer(source, count, layout, channels, microphone), rate * FRAME_SECONDS
+        mix = channel_mixer(reader.name, count, layout, channels, microphone)
+        hop = rate * FRAME_SECONDS
         for stretch in spread(_solo_stretches(recording.frames, int(samples / hop)), most):
             block = mix(reader.read(int(stretch.frame[0] * hop), int(len(stretch) * hop)))
             labelled = geometry.to_cartesian(stretch.azimuth, stretch.elevation).mean(axis=0)

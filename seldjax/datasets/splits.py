@@ -116,7 +116,8 @@ def _read(
     seconds = []
     for layout, path in entry.audio.items():
         info = audio.info(path)
-        audio.channel_mixer(path, info.channels, layout, channels, array)  # which checks them
+        name = audio.name_of(path)
+        audio.channel_mixer(name, info.channels, layout, channels, array)  # which checks them
         seconds.append(info.seconds)
     if len(set(seconds)) > 1:
         audio.check_same_length(*entry.audio.values())

@@ -34,6 +34,13 @@ def to_frames(
     `merge_degrees` apart become their mean. Rows are rounded to whole degrees and centimetres, as
     files hold them, so that both score the same.
     """
+    return to_rows(outputs, thresholds, merge_degrees)[0]
+
+
+def to_rows(
+    outputs: np.ndarray, thresholds: np.ndarray | float, merge_degrees: float = MERGE_DEGREES
+) -> tuple[Frames, np.ndarray]:
+    """Does as `to_frames` does, and also returns each row's activity: its length, up to 1."""
     outputs = np.asarray(outputs, np.float64)
     if outputs.ndim != 4 or outputs.shape[1] > MAX_TRACKS or outputs.shape[3] not in (3, 4):
         raise ValueError(f"Expected (frames, 1 to 3 tracks, classes, 3 or 4), not {outputs.shape}.")
@@ -48,7 +55,8 @@ def to_frames(
     sources = sources[active]
     azimuth, elevation = np.rint(geometry.to_polar(sources[:, :3])) + 0.0  # No negative zero.
     distance = sources[:, 3].round(2) if outputs.shape[3] == 4 else np.full(len(row), np.nan)
-    return Frames(frame[row], label[row], ranks(row), azimuth, elevation, distance)
+    activity = np.minimum(np.linalg.norm(sources[:, :3], axis=1), 1)
+    return Frames(frame[row], label[row], ranks(row), azimuth, elevation, distance), activity
 
 
 def _merge_tracks(
@@ -64,17 +72,20 @@ def _merge_tracks(
     return np.hstack([sources, mean[:, None]]), np.hstack([active & ~merged, members > 0])
 
 
-def to_events(frames: Frames, classes: Sequence[str], seconds: float) -> list[Event]:
+def to_events(
+    frames: Frames, classes: Sequence[str], seconds: float, activity: np.ndarray | None = None
+) -> list[Event]:
     """Joins label rows into events, in order of onset, for audio that lasts `seconds`.
 
     An event is one source's unbroken run of frames, with its mean direction and distance. A source
     goes on as the nearest of its class in the next frame, whatever the track column, if that is
-    less than `JUMP_DEGREES` away.
+    less than `JUMP_DEGREES` away. Its confidence is the mean of its rows' `activity`.
     """
-    frames = frames[frames.frame / _FRAMES_PER_SECOND < seconds]
     key = frames.label * (frames.frame.max(initial=0) + 2) + frames.frame
     order = np.argsort(key, kind="stable")
+    order = order[frames.frame[order] / _FRAMES_PER_SECOND < seconds]
     frames, key = frames[order], key[order]
+    activity = np.full(len(frames), np.nan) if activity is None else activity[order]
     xyz = geometry.to_cartesian(frames.azimuth, frames.elevation)
     before, after, angle = assign(key + 1, key, lambda i, j: geometry.angle_between(xyz[i], xyz[j]))
     origin = np.arange(len(frames))
@@ -83,16 +94,22 @@ def to_events(frames: Frames, classes: Sequence[str], seconds: float) -> list[Ev
         origin = further
 
     first, event, length = np.unique(origin, return_inverse=True, return_counts=True)
-    *direction, distance = (np.bincount(event, x) / length for x in (*xyz.T, frames.distance))
+    means = (np.bincount(event, x) / length for x in (*xyz.T, frames.distance, activity))
+    *direction, distance, confidence = means
     azimuth, elevation = np.round(geometry.to_polar(np.transpose(direction)), 1) + 0.0
     onset = frames.frame[first] / _FRAMES_PER_SECOND
     offset = np.minimum((frames.frame[first] + length) / _FRAMES_PER_SECOND, seconds)
-    columns = (onset, offset, frames.label[first], azimuth, elevation, distance.round(2))
+    columns = [onset, offset, frames.label[first], azimuth, elevation]
+    columns += [distance.round(2), confidence.round(3)]
     rows = np.transpose(columns)[np.argsort(onset, kind="stable")].tolist()
     return [
-        Event(on, off, classes[int(label)], az, el, None if np.isnan(metres) else metres)
-        for on, off, label, az, el, metres in rows
+        Event(on, off, classes[int(label)], az, el, _known(metres), confidence=_known(sure))
+        for on, off, label, az, el, metres, sure in rows
     ]
+
+
+def _known(value: float) -> float | None:
+    return None if np.isnan(value) else value
 
 
 def events_to_frames(events: Sequence[Event], classes: Sequence[str]) -> Frames:
@@ -130,8 +147,10 @@ def tune_thresholds(
     references: Sequence[Frames],
     metric: str,
     default: float = DEFAULT_THRESHOLD,
+    *,
+    for_f1: bool = False,
 ) -> np.ndarray:
-    """Chooses each class's threshold, from 0.2 to 0.8, for its best SELD score on validation data.
+    """Chooses each class's threshold, from 0.2 to 0.8, for its best SELD score or F on these data.
 
     `outputs` has a (frames, tracks, classes, values) array for each recording, and the result is
     (classes,). All classes first share one threshold, and a class with enough events may then have
@@ -144,7 +163,7 @@ def tune_thresholds(
         counts = seld.count(pairs, metric=metric, classes=classes)
         alone = {name: values[..., None] for name, values in counts.items()}
         scores = seld.overall_scores(alone | {"errors": counts["class_errors"]}, metric)
-        return -seld.ranking_error(scores)
+        return scores["f"] if for_f1 else -seld.ranking_error(scores)
 
     examples = np.zeros(classes)
     for reference in references:  # An event starts where its class was silent the frame before.

@@ -34,40 +34,57 @@ def compute(audio: Mapping[str, jax.Array], spec: FeatureSpec) -> jax.Array:
 
 
 @functools.cache
-def _compiled(spec: FeatureSpec, backend: Backend, dtype: type) -> Callable:
+def compiled(spec: FeatureSpec, backend: Backend, dtype: type) -> Callable:
+    """Returns `compute` for one spec, jitted, with its result as `dtype`."""
     return backend.jit(lambda audio: compute(audio, spec).astype(dtype))
 
 
-def _chunks(
-    blocks: Iterable[np.ndarray], spec: FeatureSpec, frames: int
-) -> Iterator[tuple[np.ndarray, int]]:
-    """Overlapping, padded stretches for `frames` frames each, and how many of those are real."""
-    margin, advance = spec.fft_size // 2, frames * spec.frame_samples
-    size = advance - spec.hop + spec.fft_size
-    held: list[np.ndarray] = []
-    waiting, started = 0, False
+class Chunker:
+    """Cuts audio into overlapping, padded stretches for `frames` frames each.
 
-    def join() -> np.ndarray:
+    With each stretch comes the number of its frames that are real.
+    """
+
+    def __init__(self, spec: FeatureSpec, frames: int) -> None:
+        self._spec, self._frames, self._advance = spec, frames, frames * spec.frame_samples
+        self._size = self._advance - spec.hop + spec.fft_size
+        self._held: list[np.ndarray] = []
+        self._waiting, self._started = 0, False
+
+    def _joined(self) -> np.ndarray:
+        spec, held = self._spec, self._held
         audio = held[0] if len(held) == 1 else np.concatenate(held)
-        return audio if started else np.pad(audio, [(margin, 0), (0, 0)], spec.padding)
+        margins = [(spec.fft_size // 2, 0), (0, 0)]
+        return audio if self._started else np.pad(audio, margins, spec.padding)
 
-    for block in blocks:
-        held.append(block)
-        waiting += len(block)
-        if waiting >= advance + spec.fft_size:
-            audio, started = join(), True
-            while waiting >= advance + spec.fft_size:
-                yield audio[:size], frames
-                audio, waiting = audio[advance:], waiting - advance
-            held = [audio]
-    left = -(-(waiting // spec.hop) // spec.average)
-    if left:
-        audio = np.pad(join(), [(0, margin), (0, 0)], spec.padding)
-        for first in range(0, left, frames):
-            chunk = audio[first * spec.frame_samples :][:size]
-            if len(chunk) < size:
-                chunk = np.pad(chunk, [(0, size - len(chunk)), (0, 0)])
-            yield chunk, min(frames, left - first)
+    def push(self, block: np.ndarray) -> list[tuple[np.ndarray, int]]:
+        """Takes (samples, channels), and returns the stretches that are then whole."""
+        self._held.append(block)
+        self._waiting += len(block)
+        if (count := (self._waiting - self._spec.fft_size) // self._advance) < 1:
+            return []
+        audio, self._started = self._joined(), True
+        self._held = [audio[count * self._advance :]]
+        self._waiting -= count * self._advance
+        return [(audio[i * self._advance :][: self._size], self._frames) for i in range(count)]
+
+    def close(self) -> list[tuple[np.ndarray, int]]:
+        """Returns the stretches that the end of the audio leaves."""
+        spec, chunks = self._spec, []
+        if left := -(-(self._waiting // spec.hop) // spec.average):
+            audio = np.pad(self._joined(), [(0, spec.fft_size // 2), (0, 0)], spec.padding)
+            for first in range(0, left, self._frames):
+                chunk = audio[first * spec.frame_samples :][: self._size]
+                if len(chunk) < self._size:
+                    chunk = np.pad(chunk, [(0, self._size - len(chunk)), (0, 0)])
+                chunks.append((chunk, min(self._frames, left - first)))
+        return chunks
+
+    def of(self, blocks: Iterable[np.ndarray]) -> Iterator[tuple[np.ndarray, int]]:
+        """Gives the stretches of a whole recording."""
+        for block in blocks:
+            yield from self.push(block)
+        yield from self.close()
 
 
 def extract_blocks(
@@ -90,8 +107,8 @@ def extract_blocks(
         options = {"sample_rate": spec.sample_rate, "channels": channels, "array": spec.array}
         return decode_blocks(audio[layout], layout=layout, **options)  # type: ignore[arg-type]
 
-    readers = [_chunks(decode(layout), spec, frames) for layout in spec.layouts]
-    function = _compiled(spec, backend, dtype)
+    readers = [Chunker(spec, frames).of(decode(layout)) for layout in spec.layouts]
+    function = compiled(spec, backend, dtype)
     first = spec.layouts[0]
     waveform = decode(first)
     added = added_frames(downmixed(waveform) if first == "mono" else waveform, spec)

@@ -89,13 +89,10 @@ def _leads_by_correlation(spectrum: jax.Array, spec: FeatureSpec, limit: float) 
         bins = slice(*np.flatnonzero(weights > 0)[[0, -1]] + [0, 1])
         turns = np.exp(2j * np.pi * np.outer(hertz[bins], metres) / SPEED_OF_SOUND)
         turns = (turns * weights[bins, None] / weights[bins].sum()).astype(np.complex64)
-        fit = exact_matmul(real[..., bins], turns.real) + exact_matmul(
-            imaginary[..., bins], turns.imag
-        )
-        # Where no delay stands out, this mean is near 0.
-        peaks.append(
-            (jax.nn.softmax(_SHARPNESS * fit - too_long) * np.float32(metres)).sum(axis=-1)
-        )
+        fit = exact_matmul(real[..., bins], turns.real)
+        fit += exact_matmul(imaginary[..., bins], turns.imag)
+        belief = jax.nn.softmax(_SHARPNESS * fit - too_long)
+        peaks.append((belief * np.float32(metres)).sum(axis=-1))  # near 0 if no delay stands out
     first, second = np.eye(len(array), dtype=np.float32)[np.transpose(array.pairs)]
     leads = exact_matmul(jnp.stack(peaks).mT, (second - first) / len(array)).transpose(2, 1, 0)
     places = np.log2(np.maximum(band_hertz(spec), 1))

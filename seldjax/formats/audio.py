@@ -73,13 +73,13 @@ def info(source: Source) -> AudioInfo:
 
 
 def channel_mixer(
-    source: Source, count: int, layout: str, channels: Channels, array: MicArray
+    name: object, count: int, layout: str, channels: Channels, array: MicArray
 ) -> Callable[[np.ndarray], np.ndarray]:
-    """Returns what turns a source's (samples, `count`) into the channels of `layout`.
+    """Returns what turns (samples, `count`) of the audio `name` into the channels of `layout`.
 
     It refuses a `count` that they cannot come from. Mono comes from any, and is not yet mixed down.
     """
-    found = f"{name_of(source)} has {counted(count, 'channel')}"
+    found = f"{name} has {counted(count, 'channel')}"
     if layout == "foa":
         require(
             count >= 4 and math.isqrt(count) ** 2 == count,
@@ -130,6 +130,34 @@ def check_same_length(foa: Source, mic: Source) -> None:
         )
 
 
+class Converter:
+    """Turns one recording's blocks, in order, into a layout's channels at another rate."""
+
+    def __init__(
+        self,
+        name: str,
+        count: int,
+        rate: int,
+        layout: str,
+        channels: Channels,
+        array: MicArray,
+        new_rate: int,
+    ) -> None:
+        self.count, self._mix = count, channel_mixer(name, count, layout, channels, array)
+        self._empty = self._mix(np.zeros((0, count), np.float32))
+        width = self._empty.shape[1]
+        self._resampler = None if rate == new_rate else soxr.ResampleStream(rate, new_rate, width)
+
+    def __call__(self, block: np.ndarray) -> np.ndarray:
+        block = np.ascontiguousarray(self._mix(block))
+        return self._resampler.resample_chunk(block) if self._resampler else block
+
+    def flush(self) -> np.ndarray:
+        """Returns what the resampler still holds at the end."""
+        resampler, empty = self._resampler, np.ascontiguousarray(self._empty)
+        return resampler.resample_chunk(empty, last=True) if resampler else empty
+
+
 def decode_blocks(
     source: Source,
     *,
@@ -145,16 +173,11 @@ def decode_blocks(
     """
     with open_audio(source) as reader:
         frames, count, rate = reader.info
-        mix = channel_mixer(source, count, layout, channels, array)
-        resampler = None
+        convert = Converter(name_of(source), count, rate, layout, channels, array, sample_rate)
         step = max(1, _BLOCK_VALUES // count // math.ceil(sample_rate / rate))
-        for start in range(0, frames, step):
-            block = np.ascontiguousarray(mix(reader.read(start, min(step, frames - start))))
-            if rate != sample_rate:
-                resampler = resampler or soxr.ResampleStream(rate, sample_rate, block.shape[1])
-                block = resampler.resample_chunk(block, last=start + step >= frames)
-            if len(block):
-                yield block
+        blocks = (convert(reader.read(at, min(step, frames - at))) for at in range(0, frames, step))
+        yield from filter(len, blocks)
+        yield from filter(len, [convert.flush()])
 
 
 def read_blocks(

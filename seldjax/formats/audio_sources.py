@@ -24,8 +24,8 @@ _UNKNOWN_SIZES = (range(2**31 - 2**13, 2**31 + 2**8), range(2**32 - 2**8, 2**32)
 _OTHER_CHUNK = re.compile(
     r"^(?:\*+ )?(?!RIFF|RIFX|riff|FORM|data|SSND)\S.{3} : (\d+)", re.MULTILINE
 )
-_SAMPLE_BYTES = {"PCM_S8": 1, "PCM_U8": 1, "PCM_16": 2, "PCM_24": 3, "PCM_32": 4}
-_SAMPLE_BYTES |= {"FLOAT": 4, "DOUBLE": 8, "ULAW": 1, "ALAW": 1}
+SAMPLE_BYTES = {"PCM_S8": 1, "PCM_U8": 1, "PCM_16": 2, "PCM_24": 3, "PCM_32": 4}
+SAMPLE_BYTES |= {"FLOAT": 4, "DOUBLE": 8, "ULAW": 1, "ALAW": 1}
 _HEADER_BYTES = 4096  # more than any header has besides its listed chunks
 _UNKNOWN_FRAMES = 2**63 - 1
 _MP3_LENGTH_TAG = re.compile(rb"\0{4}(?:Xing|Info)\0{3}")
@@ -73,6 +73,15 @@ def name_of(source: Source) -> str:
     return "The audio array" if isinstance(source, Samples) else str(file_of(source))
 
 
+def check_rate(name: str, rate: float) -> None:
+    """Refuses a sample rate outside the limits."""
+    if not rate >= limits.MIN_SAMPLE_RATE:
+        raise UserError(
+            f"{name} has a sample rate of {rate} Hz, below the limit of {limits.MIN_SAMPLE_RATE:,}."
+        )
+    limits.check(rate, limits.MAX_SAMPLE_RATE, f"{name}: the sample rate")
+
+
 @dataclasses.dataclass(frozen=True)
 class Reader:
     """Reads any part of a file or an array. It refuses audio that is empty or past the limits."""
@@ -86,12 +95,7 @@ class Reader:
         frames, channels, rate = self.info
         if not frames or not channels:
             raise UserError(f"{self.name} is empty: it holds no samples. Replace or remove it.")
-        if not rate >= limits.MIN_SAMPLE_RATE:
-            raise UserError(
-                f"{self.name} has a sample rate of {rate} Hz, "
-                f"below the limit of {limits.MIN_SAMPLE_RATE:,}."
-            )
-        limits.check(rate, limits.MAX_SAMPLE_RATE, f"{self.name}: the sample rate")
+        check_rate(self.name, rate)
         limits.check(channels, limits.MAX_CHANNELS, f"{self.name}: the number of channels")
         limits.check(self.info.seconds, limits.MAX_SECONDS, f"{self.name}: the length in seconds")
 
@@ -155,7 +159,15 @@ def _excerpt_reader(whole: Reader, excerpt: Excerpt) -> Reader:
     )
 
 
-def _array_reader(samples: Samples) -> Reader:
+def checked_block(samples: Samples) -> np.ndarray:
+    """Returns a copy of a stream's block as `Reader.read` would. It may have any length."""
+    if not np.size(samples.values):
+        return np.zeros((0, 1), np.float32)
+    reader = _array_reader(samples, may_be_short=True)
+    return reader.read(0, reader.info.frames)
+
+
+def _array_reader(samples: Samples, *, may_be_short: bool = False) -> Reader:
     name, values = name_of(samples), np.asarray(samples.values)
     if values.ndim not in (1, 2) or values.dtype.kind not in "fiu":
         raise UserError(
@@ -169,7 +181,7 @@ def _array_reader(samples: Samples) -> Reader:
         )
     table = values[:, None] if values.ndim == 1 else values
     frames, channels = table.shape
-    if 0 < frames < channels:
+    if 0 < frames < channels and (channels > limits.MAX_CHANNELS or not may_be_short):
         raise UserError(
             f"{name} has shape {values.shape}, which looks like (channels, samples). "
             "Transpose it to (samples, channels)."
@@ -230,7 +242,7 @@ def _mp3_frames(path: Path) -> int:
 def _frame_bytes(file: _Stream) -> int:
     """The size of one frame on the disk, or 0 if the samples are compressed."""
     is_plain = file.format in ("WAV", "WAVEX", "RF64", "W64", "AIFF")
-    return is_plain * _SAMPLE_BYTES.get(file.subtype, 0) * file.channels
+    return is_plain * SAMPLE_BYTES.get(file.subtype, 0) * file.channels
 
 
 def _bytes_besides_samples(path: Path, file: _Stream) -> int:

@@ -1,5 +1,6 @@
 """Tables with a row for each event or clip: DESED's, and the user's own."""
 
+import collections
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -159,15 +160,53 @@ def write_events(
     write_table(path, rows, "\t")
 
 
+def _fields_given(events: Mapping[str, Sequence[Event]]) -> tuple[str, ...]:
+    given = {i for clip in events.values() for e in clip for i, v in enumerate(e) if v is not None}
+    return Event._fields[: max(given, default=2) + 1]
+
+
 def write_event_table(path: Path, events: Mapping[str, Sequence[Event]]) -> None:
     """Writes every file's events as a CSV, in which a spreadsheet takes no name for a formula."""
-    given = {i for clip in events.values() for e in clip for i, v in enumerate(e) if v is not None}
-    fields = Event._fields[: max(given, default=2) + 1]
+    has_confidence = any(e.confidence is not None for clip in events.values() for e in clip)
+    fields = (*_fields_given(events), *["confidence"] * has_confidence)
     rows: list[Sequence[object]] = [("file", *fields)]
     for name in sorted(events):
-        clip = [e[: len(fields)] for e in sorted(events[name], key=lambda e: e[:3])]
-        rows += [[_own_cell(v) for v in (name, *e)] for e in clip or [(None,) * len(fields)]]
+        clip = [[getattr(e, f) for f in fields] for e in sorted(events[name], key=lambda e: e[:3])]
+        rows += [[_own_cell(v) for v in (name, *e)] for e in clip or [[None] * len(fields)]]
     write_table(path, rows, ",")
+
+
+def write_counts(path: Path, events: Mapping[str, Sequence[Event]], classes: Sequence[str]) -> None:
+    """Writes a CSV of how many events each file has, with a column for each class."""
+    rows: list[Sequence[object]] = [["file", *map(_own_cell, classes)]]
+    for name in sorted(events):
+        counts = collections.Counter(event.label for event in events[name])
+        rows.append([_own_cell(name), *(counts[label] for label in classes)])
+    write_table(path, rows, ",")
+
+
+def write_raven(
+    path: Path,
+    events: Mapping[str, Sequence[Event]],
+    seconds: Mapping[str, float],
+    band: tuple[float, float],
+) -> None:
+    """Writes a Raven selection table of files that last `seconds`, and are opened in name order.
+
+    Raven's times run on from file to file. Every selection spans the `band`, in hertz.
+    """
+    places = _fields_given(events)[3:]
+    header = "Selection,View,Channel,Begin Time (s),End Time (s),Low Freq (Hz),High Freq (Hz),"
+    header += "Begin File,File Offset (s),Annotation,Score"
+    rows: list[Sequence[object]] = [[*header.split(","), *map(str.title, places)]]
+    start = 0.0
+    for name in sorted(events):
+        for event in sorted(events[name], key=lambda e: e[:3]):
+            cells = [start + event.onset, start + event.offset, *band, name, event.onset]
+            cells += [event.label, event.confidence, *event[3 : 3 + len(places)]]
+            rows.append([len(rows), "Spectrogram 1", 1, *map(_own_cell, cells)])
+        start += seconds[name]
+    write_table(path, rows, "\t")
 
 
 def write_audacity(path: Path, events: Sequence[Event]) -> None:

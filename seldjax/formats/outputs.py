@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from seldjax.display.phrases import some
 from seldjax.errors import UserError, require
+from seldjax.events import Event
 from seldjax.formats.files import replacing
 from seldjax.formats.identity import hash_bytes
 
@@ -27,6 +28,7 @@ class Origin(NamedTuple):
     path: str  # of the input, absolute
     content: str  # a hash of the input
     settings: str  # a hash of the flags that change the results
+    scorer: str = ""  # a hash of `model` without its thresholds
 
 
 class Finished(NamedTuple):
@@ -34,7 +36,8 @@ class Finished(NamedTuple):
 
     origin: Origin
     files: list[str]
-    events: list[list[Any]]
+    events: list[Event]
+    seconds: float
 
 
 class OutputFolder:
@@ -60,7 +63,9 @@ class OutputFolder:
             self.models[line["begun"]] = ""
         else:
             origin = Origin(*line["origin"])
-            self.finished[line["input"]] = Finished(origin, line["files"], line["events"])
+            events = [Event(*row[:6], confidence=[*row, None][6]) for row in line["events"]]
+            seconds = line.get("seconds", 0.0)
+            self.finished[line["input"]] = Finished(origin, line["files"], events, seconds)
             self.models[line["input"]] = origin.model
 
     def _record(self, **line: Any) -> None:
@@ -108,7 +113,7 @@ class OutputFolder:
         """
         model = next(iter(origins.values())).model
         writers = {file: name for name, own in files.items() for file in own}
-        for name, (old, old_files, _) in self.finished.items():
+        for name, (old, old_files, *_) in self.finished.items():
             require(
                 name in origins or old.model == model,
                 f"{self.path} holds the results of another model, or of other settings, for "
@@ -128,6 +133,13 @@ class OutputFolder:
             return False
         return all(file in self.finished[name].files and self.owns(file) for file in files)
 
+    def has_scores(self, name: str, origin: Origin, file: str) -> bool:
+        """Tells whether `file` holds this input's scores, from this model at any thresholds."""
+        if not self.models.get(name) or file not in self.finished[name].files:
+            return False
+        old = self.finished[name].origin._replace(path=origin.path, model=origin.model)
+        return old == origin and self.owns(file)
+
     def _is_current(self, name: str, origin: Origin) -> bool:
         if self.models.get(name) != origin.model:
             return False
@@ -143,7 +155,12 @@ class OutputFolder:
 
     @contextlib.contextmanager
     def finishing(
-        self, name: str, origin: Origin, files: Collection[str], events: Collection[Any] = ()
+        self,
+        name: str,
+        origin: Origin,
+        files: Collection[str],
+        events: Collection[Event],
+        seconds: float,
     ) -> Iterator[None]:
         """Wraps the writing of one input's `files`, then deletes its outdated ones."""
         earlier = set(self.finished[name].files if name in self.finished else ())
@@ -154,7 +171,8 @@ class OutputFolder:
             if self.owns(file):
                 (self.path / file).unlink()
         kept = sorted({*files, *(earlier if is_current else ())})
-        self._record(input=name, origin=origin, files=kept, events=list(events))
+        rows = [(*event, event.confidence) for event in events]
+        self._record(input=name, origin=origin, files=kept, events=rows, seconds=seconds)
 
 
 class OutputFinder:

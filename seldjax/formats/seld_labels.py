@@ -126,13 +126,19 @@ def has_stereo_header(path: Path) -> bool:
 
 
 def write_frames(
-    path: Path, frames: Frames, *, cartesian: bool = False, centimetres: bool = False
+    path: Path,
+    frames: Frames,
+    *,
+    cartesian: bool = False,
+    centimetres: bool = False,
+    tracks: bool = True,
 ) -> None:
     """Writes `frame,class,track,azimuth,elevation[,distance]`, with no header and no rounding.
 
-    `cartesian` writes x, y and z for the angles. `centimetres` is for references.
+    `cartesian` writes x, y and z for the angles. `centimetres` is for references. The challenges'
+    submissions have no `tracks`.
     """
-    columns = [frames.frame.tolist(), frames.label.tolist(), frames.track.tolist()]
+    columns = [frames.frame.tolist(), frames.label.tolist(), *[frames.track.tolist()] * tracks]
     if cartesian:
         columns += geometry.to_cartesian(frames.azimuth, frames.elevation).T.tolist()
     else:

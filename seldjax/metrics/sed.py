@@ -12,7 +12,7 @@ from seldjax.metrics.arrays import mean_of_defined, ranges, ratio
 from seldjax.metrics.intersection import Overlaps, judge, merge_overlaps, timeline
 from seldjax.metrics.report import Report
 
-__all__ = ["count", "count_tags", "f1", "merge_overlaps", "report", "score"]
+__all__ = ["count", "count_events", "count_tags", "f1", "merge_overlaps", "report", "score"]
 
 COLLAR_SECONDS = 0.2
 OFFSET_SHARE = 0.2  # of the reference's length, where that is more than the collar
@@ -36,7 +36,7 @@ def count(ref: Spans, pred: Spans, *, classes: int, durations: np.ndarray | None
             "Give the dataset's own classes."
         )
     return {
-        "event": _count_events(ref, pred, classes),
+        "event": count_events(ref, pred, classes),
         "segment": _count_segments(ref, pred, classes),
         "intersection": _count_intersections(ref, pred, classes, durations),
     }
@@ -113,7 +113,8 @@ def report(
     return Report(overall, result.by_class, result.title, tuple(notes))
 
 
-def _count_events(ref: Spans, pred: Spans, classes: int) -> np.ndarray:
+def count_events(ref: Spans, pred: Spans, classes: int) -> np.ndarray:
+    """Counts what the event F1 alone needs, as `count` does."""
     onsets = timeline(pred, pred.onset)
     order = np.argsort(onsets, kind="stable")
     onsets, pred = onsets[order], pred[order]

@@ -19,6 +19,7 @@ __all__ = [
     "ranking_error",
     "report",
     "score",
+    "tallies",
     "with_distance",
 ]
 
@@ -38,16 +39,20 @@ def score(counts: Counts, *, metric: str, classes: Sequence[str]) -> Report:
     2025 has only `f`, `le` and `rde`. A class has no `er` of its own, but has the `precision` and
     `recall` behind its `f`.
     """
-    hits, missed, misplaced = counts["hits"], counts["missed"], counts["matched"] - counts["hits"]
-    if metric == "dcase2020":
-        found, present = counts["predictions"], counts["references"]
-    else:
-        found = hits + misplaced + counts["extra"]
-        present = hits + missed + (0 if metric == "dcase2021" else misplaced)
+    hits, present, found = tallies(counts, metric)
     by_class = {"precision": ratio(hits, found), "recall": ratio(hits, present)}
     by_class |= _class_scores(counts, metric)
     by_class.pop("er", None)
     return Report.of(overall_scores(counts, metric), by_class, classes, title=metric)
+
+
+def tallies(counts: Counts, metric: str) -> np.ndarray:
+    """Returns the (3, classes) hits, references and detections behind each class's F."""
+    hits, missed, misplaced = counts["hits"], counts["missed"], counts["matched"] - counts["hits"]
+    if metric == "dcase2020":
+        return np.array([hits, counts["references"], counts["predictions"]])
+    present = hits + missed + (0 if metric == "dcase2021" else misplaced)
+    return np.array([hits, present, hits + misplaced + counts["extra"]])
 
 
 def intervals(pairs: Pairs, *, metric: str, classes: int) -> dict[str, tuple[float, float] | None]:

@@ -109,9 +109,8 @@ def _count_cells(
     np.maximum.at(references, ref_cell, position + 1)
     np.maximum.at(predictions, pred_cell, ranks(pred_key) + 1)
 
-    angles = {"dcase2024": _cartesian_angles, "dcase2025": _folded_azimuths}.get(
-        metric, _polar_angles
-    )
+    by_year = {"dcase2024": _cartesian_angles, "dcase2025": _folded_azimuths}
+    angles = by_year.get(metric, _polar_angles)
     i, j, angle = assign(ref_key, pred_key, functools.partial(angles, ref, pred))
     if metric == "dcase2020":  # A cell is one track, and a frame's angles are added up.
         references, predictions = np.sign(references), np.sign(predictions)

@@ -3,7 +3,7 @@
 from seldjax.plots.canvas import png
 from seldjax.plots.curves import training_curves
 from seldjax.plots.maps import feature_maps
-from seldjax.plots.scores import arm_scores, class_scores, psd_roc
+from seldjax.plots.scores import arm_scores, class_scores, precision_recall, psd_roc
 from seldjax.plots.timeline import recording
 
 __all__ = [
@@ -11,6 +11,7 @@ __all__ = [
     "class_scores",
     "feature_maps",
     "png",
+    "precision_recall",
     "psd_roc",
     "recording",
     "training_curves",

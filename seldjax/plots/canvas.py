@@ -12,7 +12,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from matplotlib.image import AxesImage
+from matplotlib.image import AxesImage, imsave
 
 Extent = tuple[float, float, float, float]  # left, right, bottom, top
 
@@ -130,9 +130,11 @@ def name_rows(axes: Axes, names: Sequence[str]) -> None:
         )
 
 
-def title(axes: Axes, text: str, loc: Literal["left", "center"] = "left") -> None:
-    """Sets the title of `axes` as literal text, shortened to 110 characters."""
-    axes.set_title(_shown(text, 110), loc=loc, y=1, size=POINTS + 1, **_literal())
+def title(
+    axes: Axes, text: str, loc: Literal["left", "center"] = "left", *, length: int = 110
+) -> None:
+    """Sets the title of `axes` as literal text, shortened to `length` characters."""
+    axes.set_title(_shown(text, length), loc=loc, y=1, size=POINTS + 1, **_literal())
 
 
 def legend(axes: Axes, entries: Sequence[tuple[str, Artist]], **place: Any) -> None:
@@ -155,3 +157,27 @@ def peaks(values: np.ndarray) -> np.ndarray:
     """Shrinks (frames, ...) to at most `COLUMNS` frames by maxima, so that short sounds show."""
     starts = np.unique(np.arange(COLUMNS) * len(values) // COLUMNS)
     return np.maximum.reduceat(values, starts)
+
+
+def decibel_range(decibels: np.ndarray) -> dict[str, Any]:
+    """Returns the colours of a spectrogram, which span its top 80 dB at most."""
+    top = decibels.max()
+    return {"cmap": "magma", "vmin": min(max(decibels.min(), top - 80), top - 1), "vmax": top}
+
+
+def spectrogram_png(decibels: np.ndarray) -> bytes:
+    """Renders (frames, bands) with a pixel for each, or for each few of over 128 bands."""
+    values = decibels.T[:: -(-decibels.shape[1] // 128)]
+    imsave(buffer := io.BytesIO(), values, origin="lower", **decibel_range(values))
+    return buffer.getvalue()
+
+
+def hertz_ticks(hertz: np.ndarray) -> list[tuple[float, str]]:
+    """Lists about five round frequencies, as their height among bands at `hertz`, and a label."""
+    ticks: list[tuple[float, str]] = []
+    for value in np.outer(10 ** np.arange(1, 6), [1, 2, 5]).ravel():
+        height = float(np.interp(value, hertz, np.arange(len(hertz)))) + 0.5
+        is_apart = height - (ticks[-1][0] if ticks else -len(hertz) / 12) > len(hertz) / 7
+        if hertz[0] <= value <= hertz[-1] and is_apart:
+            ticks.append((height, f"{value // 1000} kHz" if value >= 1000 else f"{value} Hz"))
+    return ticks

@@ -8,6 +8,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
+from seldjax.metrics.arrays import ratio
 from seldjax.metrics.psds import MAX_EFPR, Curve, Roc
 from seldjax.metrics.report import Report, heading
 from seldjax.plots import canvas
@@ -120,3 +121,34 @@ def psd_roc(curves: Mapping[str, Roc], classes: Sequence[str]) -> Picture:
 def _stairs(curve: Curve) -> np.ndarray:
     """Returns the staircase's corners, as (points, 2)."""
     return np.column_stack([np.repeat(curve.efpr, 2)[1:], np.repeat(curve.tpr, 2)[:-1]])
+
+
+def precision_recall(
+    tallies: np.ndarray, levels: np.ndarray, classes: Sequence[str], thresholds: Sequence[float]
+) -> Picture:
+    """Draws precision against recall for all classes together, and for up to 24 with most events.
+
+    `tallies` is (levels, 3, classes): the hits, references and detections at each threshold of
+    `levels`. A ring marks the one nearest to each class's own of `thresholds`.
+    """
+    references = tallies[:, 1].max(axis=0)
+    shown = np.sort(np.argsort(-references, kind="stable")[: min(24, np.count_nonzero(references))])
+    rows = len(shown) // 5 + 1
+    figure, grid = canvas.page([1.65] * 5, [1.4] * rows, gaps=(0.5, 0.65))
+    own = abs(levels[:, None] - thresholds).argmin(axis=0)
+    panels = [
+        ("all classes", tallies.sum(axis=2), tallies[own, :, np.arange(len(own))].sum(axis=0))
+    ]
+    panels += [(classes[c], tallies[..., c], tallies[own[c], :, c]) for c in shown]
+    for axes, (name, counts, now) in zip(grid.flat, panels, strict=False):
+        hits, present, found = np.vstack([counts, now]).T
+        recall, precision = ratio(hits, present), ratio(hits, found)
+        axes.plot(recall[:-1], precision[:-1], ".-", c=BLUE, ms=3, lw=1, clip_on=False)
+        axes.plot(recall[-1], precision[-1], "o", c=ORANGE, mfc="none", mew=1.5, clip_on=False)
+        axes.set(xlim=(0, 1), ylim=(0, 1), xticks=[0, 0.5, 1], yticks=[0, 0.5, 1])
+        canvas.title(axes, name, length=22)
+    for axes in grid.flat[len(panels) :]:
+        axes.remove()
+    grid[0, 0].set_ylabel("precision")
+    grid[-1, 0].set_xlabel("recall")
+    return figure

@@ -1,6 +1,7 @@
 """Scores of a run on a split, and what a finished run saves of them."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -39,3 +40,31 @@ def report_on(workspace: Workspace, split: str, detections: Sequence[Detections]
         f"{report.title} on {dataset.name}, {split} ({origin}): {len(recordings)} of {listed} clips"
     )
     return dataclasses.replace(report, title=title, notes=(*report.notes, *dataset.array.folding))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class SplitOutputs:
+    """A run's outputs for each labelled recording of one split."""
+
+    workspace: Workspace
+    split: str
+    outputs: Sequence[np.ndarray]
+
+    @property
+    def task(self) -> AudioTask:
+        """The run's task, with the dataset's scorer."""
+        return self.workspace.task
+
+    @functools.cached_property
+    def recordings(self) -> list[Recording]:
+        """The recordings, in the order of `outputs`."""
+        return self.workspace.labelled(self.split)
+
+    @functools.cached_property
+    def detections(self) -> list[Detections]:
+        """What the task's decoder finds in each."""
+        return decode_all(self.task, self.recordings, self.outputs)
+
+    def scores(self) -> Report:
+        """Scores the detections."""
+        return report_on(self.workspace, self.split, self.detections)

@@ -22,6 +22,11 @@ PICTURES = ("curves.png", "scores.png", "psd_roc.png", "example.png")
 Value = TypeVar("Value")
 
 
+def json_text(value: Any) -> str:
+    """Returns plain data as a run's files hold it."""
+    return json.dumps(value, indent=1) + "\n"
+
+
 @dataclasses.dataclass(frozen=True)
 class RunFolder:
     """Reads and writes a run's files, with a clear error for each that is damaged."""
@@ -68,7 +73,7 @@ class RunFolder:
 
     def write_json(self, name: str, value: Any) -> None:
         """Writes plain data."""
-        self.write(name, json.dumps(value, indent=1).encode() + b"\n")
+        self.write(name, json_text(value).encode())
 
     def read(self, name: str, parse: Callable[[str], Value]) -> Value:
         """Returns what `parse` makes of a file's text."""

@@ -45,6 +45,19 @@ class Members:
         size = self.task.backend.stacked_predictors
         return self.predictor.devices.put(in_groups(self.models, size))
 
+    @functools.cached_property
+    def _alone(self) -> tuple[Predictor, list[Models]]:
+        """On one device, since a single window does not divide."""
+        devices, size = Devices.of(jax.local_devices()[:1]), self.task.backend.stacked_predictors
+        shares = self.predictor.devices.devices == devices.devices
+        predictor = self.predictor if shares else Predictor(self.task, devices)
+        return predictor, devices.put(in_groups(self.models, size))
+
+    def one_window(self, features: np.ndarray, view: int) -> list[jax.Array]:
+        """Returns each stack's (members, 1, frames, ...) outputs for one window of features."""
+        predictor, stacks = self._alone
+        return [predictor.forward(stack, features[None], np.int32(view)) for stack in stacks]
+
     def outputs(self, lengths: np.ndarray, features: Column) -> list[np.ndarray]:
         """Returns one (members, frames, tracks, classes, values) array for each recording."""
         task = self.task

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from seldjax.data.store import overview
+from seldjax.datasets.dataset import Recording
 from seldjax.display.progress import say
 from seldjax.formats.identity import digest
 from seldjax.metrics.report import Report
@@ -13,8 +13,9 @@ from seldjax.runs.evaluation import decode_all, report_on
 from seldjax.runs.folder import DECODER, METRICS, RunFolder
 from seldjax.runs.history import read_history
 from seldjax.runs.members import Members, outputs_on
+from seldjax.runs.pictures import picture_of
 from seldjax.runs.workspace import Workspace
-from seldjax.tasks.base import Detections
+from seldjax.tasks.base import AudioTask, Detections
 
 Outputs = Mapping[str, Sequence[np.ndarray]]  # by split and recording
 
@@ -76,23 +77,28 @@ def save_result(folder: RunFolder, workspace: Workspace, result: Result, **more:
         figures["scores.png"] = plots.class_scores(test)
         if curves := task.curves(recordings, result.detections["test"]):
             figures["psd_roc.png"] = plots.psd_roc(curves, task.classes)
-        first, found = recordings[0], result.detections["test"][0]
-        features = task.column("features", workspace.cache.paths("features", [first]))
-        figures["example.png"] = plots.recording(
-            first.name,
-            overview(features, len(found.scores.values), task.features.mels),
-            found.scores,
-            task.events(found, first.seconds),
-            task.classes,
-            frames=found.frames,
-            truth=first.spans if first.frames is None else first.frames,
-        )
+        figures["example.png"] = _example(workspace, task, recordings, result.detections["test"])
     for name, figure in figures.items():
         folder.write(name, plots.png(figure))
     folder.write_json(DECODER, result.decoder)
     written = {"decoder": digest(folder.read(DECODER, str))}
     table = {"title": test.title, "by_class": test.by_class, "notes": test.notes} if test else {}
     folder.write_json(METRICS, result.overall() | more | table | written)
+
+
+def _example(
+    workspace: Workspace,
+    task: AudioTask,
+    recordings: Sequence[Recording],
+    found: Sequence[Detections],
+) -> Any:
+    """Draws the first recording with true and predicted events, or else with either."""
+    events = [task.events(one, r.seconds) for r, one in zip(recordings, found, strict=True)]
+    has = [2 * bool(r.frames or r.spans) + bool(e) for r, e in zip(recordings, events, strict=True)]
+    chosen = recordings[best := int(np.argmax(has))]
+    features = task.column("features", workspace.cache.paths("features", [chosen]))
+    truth = chosen.spans if chosen.frames is None else chosen.frames
+    return picture_of(chosen.name, task, features, found[best], events[best], truth=truth)
 
 
 def remove_result(folder: RunFolder, step: int) -> None:

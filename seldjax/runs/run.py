@@ -20,11 +20,13 @@ from seldjax.data.store import label_frames
 from seldjax.datasets import checks
 from seldjax.datasets.dataset import ALL, SPLITS
 from seldjax.decoding.class_weights import combine, equal_weights
+from seldjax.decoding.thresholds import Threshold, stated
 from seldjax.display.phrases import some
 from seldjax.display.progress import warn
 from seldjax.errors import UserError, require
 from seldjax.events import Event
 from seldjax.features.extract import Audio, extract_blocks
+from seldjax.formats import pages
 from seldjax.formats.ambisonics import Convention
 from seldjax.formats.audio import Channels, Samples, info
 from seldjax.formats.identity import digest
@@ -32,12 +34,14 @@ from seldjax.formats.inputs import check_inputs
 from seldjax.metrics.report import Scores
 from seldjax.ops.backend import default_backend
 from seldjax.parts import PartRecord
-from seldjax.runs.evaluation import decode_all, report_on, saved_scores
-from seldjax.runs.folder import DATA, DECODER, ENSEMBLE, METRICS, RunFolder
+from seldjax.runs.evaluation import SplitOutputs, saved_scores
+from seldjax.runs.folder import DATA, DECODER, ENSEMBLE, METRICS, RunFolder, json_text
 from seldjax.runs.history import read_history
 from seldjax.runs.members import Members, best_replica, load_members, outputs_of, outputs_on
 from seldjax.runs.provenance import DataRecord
+from seldjax.runs.report import page_of
 from seldjax.runs.saved_parts import check_registered
+from seldjax.runs.stream import Stream
 from seldjax.runs.workspace import Workspace, find_dataset
 from seldjax.tasks import AudioTask
 from seldjax.tasks.base import Detections
@@ -102,6 +106,22 @@ class Run:
         """The scores that were saved when the run finished."""
         return self.folder.read_json(METRICS) if self.folder.has(METRICS) else {}
 
+    @property
+    def thresholds(self) -> dict[str, float]:
+        """The score above which each class sounds."""
+        return dict(zip(self.classes, self.task.thresholds, strict=True))
+
+    def with_threshold(self, threshold: Threshold | None) -> "Run":
+        """Returns the run with one threshold for all classes, or with one for each named class.
+
+        Neither this run nor its folder changes.
+        """
+        if threshold is None:
+            return self
+        task = self.task.with_thresholds(stated(threshold, self.classes, self.task.thresholds))
+        first = dataclasses.replace(self.members[0], task=task)
+        return dataclasses.replace(self, members=[first, *self.members[1:]])
+
     def config_for(self, data: str | os.PathLike | None, **given: Any) -> ConfigDict:
         """Returns the config that reads the run's dataset, or `data`, as its network needs it.
 
@@ -121,7 +141,7 @@ class Run:
         if edited := [f for f in now if f.startswith(fixed) and now[f] != then[f]]:
             raise UserError(
                 f"run.config was changed ({some(edited)}), but a trained run keeps its settings. "
-                f"Train with a copy of the config, or for thresholds edit the run's {DECODER}."
+                f"Train with a copy of the config, or for thresholds give threshold=."
             )
 
     def evaluate(
@@ -130,18 +150,52 @@ class Run:
         split: str = "test",
         metric: str | None = None,
         *,
-        ambisonics: Convention | None = None,
+        threshold: Threshold | None = None,
         intervals: bool = False,
+        report: str | os.PathLike | None = None,
+        **reading: Any,
+    ) -> Scores:
+        """Scores a split ("train", "val", "test" or "all") of the run's dataset, or of `data`.
+
+        `threshold` is as in `with_threshold`, and `report` is an HTML file to write. `reading`
+        holds `ambisonics`, `channel`, `channels`, `label_column` or `min_confidence`, as in
+        `config.data`. Another dataset does not inherit the first two, and gets `train`'s checks.
+        """
+        if report is not None:
+            pages.refuse_foreign(Path(report))
+        held = self.with_threshold(threshold).outputs_on_split(data, split, metric, **reading)
+        scores = held.scores()
+        if intervals:
+            scores = scores.within(held.task.intervals(held.recordings, held.detections))
+        if report is not None:
+            page_of(held, scores, self._heading()).save(report)
+        return Scores(scores)
+
+    def report(
+        self,
+        data: str | os.PathLike | None = None,
+        split: str = "test",
+        *,
+        threshold: Threshold | None = None,
+        **reading: Any,
+    ) -> pages.Page:
+        """Returns the page of scores and mistakes that `evaluate` writes. A notebook shows it."""
+        held = self.with_threshold(threshold).outputs_on_split(data, split, **reading)
+        return page_of(held, held.scores(), self._heading())
+
+    def outputs_on_split(
+        self,
+        data: str | os.PathLike | None,
+        split: str,
+        metric: str | None = None,
+        *,
+        ambisonics: Convention | None = None,
         channel: int | None = None,
         channels: Sequence[int] | None = None,
         label_column: str | None = None,
         min_confidence: float | None = None,
-    ) -> Scores:
-        """Scores a split ("train", "val", "test" or "all") of the run's dataset, or of `data`.
-
-        The last arguments are the fields of `config.data`. Another dataset does not inherit the
-        run's `ambisonics` or `channel`, and gets the checks that `train` makes.
-        """
+    ) -> SplitOutputs:
+        """Runs the networks on a split, after checking that it is held out. See `evaluate`."""
         self.check_unchanged()
         require(split in (*SPLITS, ALL), f"--split is {split!r}. Use train, val, test or all.")
         metrics = self.task.metrics
@@ -159,19 +213,14 @@ class Run:
         require(bool(recordings), f"{dataset.name} has no {split} split. Choose --data or --split.")
         if split != "train":
             self.record.refuse_seen(self.folder, split, recordings, workspace.cache)
-        stated = self.channels_for(ambisonics, channel, channels)
+        said = self.channels_for(ambisonics, channel, channels)
         if not self.record.knows(recordings, workspace.cache):
-            workspace.cache = dataclasses.replace(workspace.cache, channels=stated)
-            warn(*dataset.notes, *checks.check(dataset, stated))
+            workspace.cache = dataclasses.replace(workspace.cache, channels=said)
+            warn(*dataset.notes, *checks.check(dataset, said))
         elif ambisonics:
-            checks.check(dataset, stated)
+            checks.check(dataset, said)
         each = outputs_on(self.members, workspace, recordings)
-        outputs = [combine(one, self.class_weights) for one in each]
-        detections = decode_all(task, recordings, outputs)
-        report = report_on(workspace, split, detections)
-        return Scores(
-            report.within(task.intervals(recordings, detections)) if intervals else report
-        )
+        return SplitOutputs(workspace, split, [combine(one, self.class_weights) for one in each])
 
     def predict(
         self,
@@ -179,6 +228,7 @@ class Run:
         sample_rate: int | None = None,
         mic: Source | None = None,
         *,
+        threshold: Threshold | None = None,
         ambisonics: Convention | None = None,
         channel: int | None = None,
         channels: Sequence[int] | None = None,
@@ -187,7 +237,7 @@ class Run:
 
         A model of both formats takes FOA as `audio` and the second recording as `mic`. A SED
         model hears all channels, or only `channel`, counted from 1. An array's microphones are
-        `channels`, by default as in training.
+        `channels`, by default as in training. `threshold` is as in `with_threshold`.
         """
 
         def source(given: Source) -> Path | Samples:
@@ -196,15 +246,34 @@ class Run:
             require(sample_rate is not None, "An array of audio needs its sample_rate.")
             return Samples(np.asarray(given), sample_rate or 0)
 
-        stated = self.channels_for(ambisonics, channel, channels)
+        run, said = self.with_threshold(threshold), self.channels_for(ambisonics, channel, channels)
         self.check_call(has_mic=mic is not None)
         given = [source(each) for each in (audio, mic) if each is not None]
         with tempfile.TemporaryDirectory() as scratch:
             sources = dict(zip(self.record.layouts, given, strict=True))
-            check_inputs([sources], stated, self.record.array)
-            extracted = self.extract(sources, Path(scratch, "features"), stated)
-            (found,) = self.detect([extracted])
-        return Prediction(self.task.events(found, extracted.seconds), found.scores.values)
+            check_inputs([sources], said, self.record.array)
+            extracted = self.extract(sources, Path(scratch, "features"), said)
+            (found,) = run.detect([extracted])
+        return Prediction(run.task.events(found, extracted.seconds), found.scores.values)
+
+    def stream(
+        self,
+        sample_rate: int,
+        lookahead: float = 1.0,
+        *,
+        threshold: Threshold | None = None,
+        ambisonics: Convention | None = None,
+        channel: int | None = None,
+        channels: Sequence[int] | None = None,
+    ) -> Stream:
+        """Starts finding events in audio that arrives in blocks at `sample_rate`.
+
+        Each frame is decided once `lookahead` more seconds have been heard. The other arguments are
+        those of `predict`.
+        """
+        self.check_unchanged()
+        run, said = self.with_threshold(threshold), self.channels_for(ambisonics, channel, channels)
+        return Stream(run.members, run.class_weights, sample_rate, lookahead, said)
 
     def channels_for(
         self, ambisonics: Convention | None, channel: int | None, channels: Sequence[int] | None
@@ -273,7 +342,11 @@ class Run:
         return f"Run {self.folder} ({name}{size}, on {self.record.name})"
 
     def _saved_scores(self) -> Scores | None:
-        return saved_scores(self.metrics)
+        metrics = self.metrics
+        if "decoder" not in metrics or metrics["decoder"] == digest(json_text(self.task.decoder)):
+            return saved_scores(metrics)
+        later = "These are of the decoding that training ended with. evaluate scores the new one."
+        return saved_scores(metrics | {"notes": [*metrics.get("notes", ()), later]})
 
 
 def load(workdir: str | os.PathLike, *, every_replica: bool | None = None) -> Run:

@@ -52,6 +52,15 @@ class Detections(NamedTuple):
     scores: FrameScores
     frames: Frames | None = None  # SELD alone
     tags: np.ndarray | None = None  # SED alone: the classes that the clip as a whole holds
+    activity: np.ndarray | None = None  # SELD alone: that of each row of `frames`
+
+    def between(self, first: int, end: int) -> "Detections":
+        """Returns what was found from frame `first` up to `end`, with its own times."""
+        part = self._replace(scores=self.scores.between(first, end))
+        if self.frames is None or self.activity is None:
+            return part
+        rows = (self.frames.frame >= first) & (self.frames.frame < end)
+        return part._replace(frames=self.frames[rows], activity=self.activity[rows])
 
 
 def array_of(config: ConfigDict) -> MicArray | None:
@@ -189,8 +198,11 @@ class AudioTask(Task, abc.ABC):
         """Returns the fields that make any dataset give the audio that this network hears."""
         return {}
 
-    def result_writers(self, *, cartesian: bool) -> dict[str, Callable[[Path, Detections], None]]:
-        """Returns what writes the challenge's files for each recording, by their suffix."""
+    def result_writers(self, form: str) -> dict[str, Callable[[Path, Detections], None]]:
+        """Returns what writes the challenge's files for each recording, by their suffix.
+
+        `form` is "polar", "cartesian" or "submission".
+        """
         return {}
 
     @abc.abstractmethod
@@ -212,8 +224,32 @@ class AudioTask(Task, abc.ABC):
         """Lists the events of a recording that lasts `seconds`."""
 
     @abc.abstractmethod
-    def tune(self, recordings: Sequence[Recording], outputs: Sequence[np.ndarray]) -> Any:
-        """Returns the `decoder` that does best on these held-out recordings."""
+    def tune(
+        self,
+        recordings: Sequence[Recording],
+        outputs: Sequence[np.ndarray],
+        *,
+        for_f1: bool = False,
+    ) -> Any:
+        """Returns the `decoder` that does best on these held-out recordings.
+
+        With `for_f1` it goes by F-scores alone, even if the task is ranked by others too.
+        """
+
+    @property
+    @abc.abstractmethod
+    def thresholds(self) -> list[float]:
+        """The activity above which each class sounds."""
+
+    @abc.abstractmethod
+    def with_thresholds(self, thresholds: Sequence[float]) -> Self:
+        """Returns the task with a threshold for each class, and the rest of its decoder."""
+
+    @abc.abstractmethod
+    def sweep(
+        self, recordings: Sequence[Recording], outputs: Sequence[np.ndarray], levels: np.ndarray
+    ) -> np.ndarray:
+        """Counts the hits, references and detections at each threshold, as (levels, 3, classes)."""
 
     @abc.abstractmethod
     def residuals(self, recording: Recording, outputs: np.ndarray) -> np.ndarray:

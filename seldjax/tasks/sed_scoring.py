@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -55,6 +55,17 @@ class SedScoring(AudioTask):
     def _decoder(self) -> decoding.Decoder:
         return decoding.Decoder.from_json(self.decoder)
 
+    @property
+    def thresholds(self) -> list[float]:
+        return [each.threshold for each in self._decoder.classes]
+
+    def with_thresholds(self, thresholds: Sequence[float]) -> Self:
+        decoder = [
+            each if level == old else each | {"threshold": level, "tag_threshold": level}
+            for each, old, level in zip(self.decoder, self.thresholds, thresholds, strict=True)
+        ]
+        return dataclasses.replace(self, decoder=decoder)
+
     def labels(self, recordings: Sequence[Recording]) -> Column:
         return activity_labels(
             recordings,
@@ -75,8 +86,9 @@ class SedScoring(AudioTask):
 
     def events(self, detections: Detections, seconds: float) -> list[Event]:
         spans = self._decoder.spans([detections.scores])
-        names = [self.classes[label] for label in spans.label]
-        return sorted(map(Event, spans.onset.tolist(), spans.offset.tolist(), names))
+        columns = spans.onset, spans.offset, spans.label, detections.scores.means(spans).round(3)
+        rows = zip(*(column.tolist() for column in columns), strict=True)
+        return sorted(Event(a, b, self.classes[label], confidence=c) for a, b, label, c in rows)
 
     def count(self, recordings: Sequence[Recording], detections: Sequence[Any]) -> Counts:
         classes = len(self.classes)
@@ -120,7 +132,13 @@ class SedScoring(AudioTask):
         classes, scenarios = len(self.classes), psds.scenarios_for(durations)
         return psds.threshold_free(truth, scores, durations, classes=classes, scenarios=scenarios)
 
-    def tune(self, recordings: Sequence[Recording], outputs: Sequence[np.ndarray]) -> Any:
+    def tune(
+        self,
+        recordings: Sequence[Recording],
+        outputs: Sequence[np.ndarray],
+        *,
+        for_f1: bool = False,
+    ) -> Any:
         truth, durations, strong = _strong(recordings, outputs)
         scores, clips = list(map(self._raw, strong, durations)), [o[:, 0, :, 1] for o in strong]
         decoder = decoding.tune(self._decoder, scores, clips, truth)
@@ -130,6 +148,18 @@ class SedScoring(AudioTask):
             heard = np.array([one[:, 0, :, 1].max(axis=0) for _, one in weak])
             decoder = decoding.tune_tags(decoder, heard, listed)
         return decoder.to_json()
+
+    def sweep(
+        self, recordings: Sequence[Recording], outputs: Sequence[np.ndarray], levels: np.ndarray
+    ) -> np.ndarray:
+        """Counts events, or if no recording has their times, clips."""
+        truth, durations, strong = _strong(recordings, outputs)
+        if not strong:
+            heard = np.array([one[:, 0, :, 1].max(axis=0) for one in outputs])
+            return np.array([self._count_tags(recordings, list(heard > level)) for level in levels])
+        scores = [self.decode(*pair).scores for pair in zip(strong, durations, strict=True)]
+        found = (decoding.threshold(scores, level) for level in levels)
+        return np.array([metrics.count_events(truth, f, len(self.classes)) for f in found])
 
     def activity(self, recording: Recording, frames: int) -> np.ndarray:
         return self.labels([recording]).read(0, 0, frames) > 0

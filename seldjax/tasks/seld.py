@@ -4,7 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -74,12 +74,22 @@ class SeldTask(AudioTask):
         own = {} if spec.array == TETRAHEDRON else {"data.array": str(spec.array)}
         return {"data.format": format_of(spec.layouts), **own}
 
-    def result_writers(self, *, cartesian: bool) -> dict[str, Callable[[Path, Detections], None]]:
+    @property
+    def thresholds(self) -> list[float]:
+        return list(self.decoder)
+
+    def with_thresholds(self, thresholds: Sequence[float]) -> Self:
+        return dataclasses.replace(self, decoder=list(thresholds))
+
+    def result_writers(self, form: str) -> dict[str, Callable[[Path, Detections], None]]:
         def write(path: Path, found: Detections) -> None:
-            if self.metric == "dcase2025" and not cartesian:
-                write_stereo_frames(path, found.frames or Frames.of())
+            frames = found.frames or Frames.of()
+            if self.metric == "dcase2025" and form != "cartesian":
+                write_stereo_frames(path, frames)
             else:
-                write_frames(path, found.frames or Frames.of(), cartesian=cartesian)
+                write_frames(
+                    path, frames, cartesian=form == "cartesian", tracks=form != "submission"
+                )
 
         return {".csv": write}
 
@@ -202,11 +212,12 @@ class SeldTask(AudioTask):
     def decode(self, outputs: np.ndarray, seconds: float) -> Detections:
         edges = np.minimum(np.arange(len(outputs) + 1) / 10, seconds)
         activity = np.sqrt(np.vecdot(outputs[..., :3], outputs[..., :3]).max(axis=1))
-        frames = accdoa.to_frames(self._folded(outputs), np.array(self.decoder))
-        return Detections(FrameScores(edges, np.minimum(activity, 1)), frames=frames)
+        frames, by_row = accdoa.to_rows(self._folded(outputs), np.array(self.decoder))
+        return Detections(FrameScores(edges, np.minimum(activity, 1)), frames, activity=by_row)
 
     def events(self, detections: Detections, seconds: float) -> list[Event]:
-        return accdoa.to_events(detections.frames or Frames.of(), self.classes, seconds)
+        frames = detections.frames or Frames.of()
+        return accdoa.to_events(frames, self.classes, seconds, detections.activity)
 
     def count(self, recordings: Sequence[Recording], detections: Sequence[Any]) -> Counts:
         pairs = _pairs(recordings, detections)
@@ -223,11 +234,27 @@ class SeldTask(AudioTask):
         error = metrics.ranking_error(report.overall)
         return -1.0 if error is None else -error
 
-    def tune(self, recordings: Sequence[Recording], outputs: Sequence[np.ndarray]) -> list[float]:
+    def tune(
+        self,
+        recordings: Sequence[Recording],
+        outputs: Sequence[np.ndarray],
+        *,
+        for_f1: bool = False,
+    ) -> list[float]:
         truth, default = list(map(_truth, recordings)), self.config.predict.threshold
-        return accdoa.tune_thresholds(
-            [*map(self._folded, outputs)], truth, self.metric, default
-        ).tolist()
+        folded = [*map(self._folded, outputs)]
+        return accdoa.tune_thresholds(folded, truth, self.metric, default, for_f1=for_f1).tolist()
+
+    def sweep(
+        self, recordings: Sequence[Recording], outputs: Sequence[np.ndarray], levels: np.ndarray
+    ) -> np.ndarray:
+        def at(level: float) -> np.ndarray:
+            found = [accdoa.to_frames(self._folded(one), level) for one in outputs]
+            pairs = list(zip(map(_truth, recordings), found, strict=True))
+            counts = metrics.count(pairs, metric=self.metric, classes=len(self.classes))
+            return metrics.tallies(counts, self.metric)
+
+        return np.array([at(level) for level in levels])
 
     def activity(self, recording: Recording, frames: int) -> np.ndarray:
         return abs(self.labels([recording]).read(0, 0, frames)).sum(axis=(1, 3)) > 0

@@ -75,6 +75,12 @@ class Predictor:
             yield Windows(recordings[rows], starts[rows], outputs)
 
 
+def context_weights(window: int) -> np.ndarray:
+    """Returns how much each frame of a window counts, as (window, 1, 1, 1): most in the middle."""
+    frames = np.arange(window, dtype=np.float32)
+    return np.minimum(frames + 1, window - frames)[:, None, None, None]
+
+
 def stitch(batches: Iterable[Windows], lengths: np.ndarray, task: Task) -> list[np.ndarray]:
     """Joins windows into one (models, frames, tracks, classes, values) array for each recording.
 
@@ -89,9 +95,7 @@ def stitch(batches: Iterable[Windows], lengths: np.ndarray, task: Task) -> list[
         outputs /= len(batch.outputs)
         models, _, window, *shape = outputs.shape
         totals = totals or [np.zeros((models, length, *shape), np.float32) for length in lengths]
-        taper = np.asarray(np.minimum(np.r_[1 : window + 1], np.r_[window:0:-1]), np.float32)[
-            :, None, None, None
-        ]
+        taper = context_weights(window)
         for row, (recording, start) in enumerate(zip(batch.recordings, batch.starts, strict=True)):
             total = totals[recording][:, start : start + window]
             frames = total.shape[1]

@@ -103,6 +103,17 @@ def test_a_bank_and_positions_give_located_events(command, tmp_path, monkeypatch
     assert event.elevation > 0
 
 
+def test_the_page_on_a_trained_run_runs(runs, datasets, command, tmp_path, monkeypatch):
+    page = REPOSITORY / "docs/after-training.md"
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(runs["seld"].workdir, "runs/one")
+    Path("field").symlink_to(datasets["seld"] / "foa_dev/dev-val")
+    assert all(command(*words) for words in commands(page))
+    exec("".join(blocks(page, "python")), names := {})
+    assert names["last"] == []
+    assert len([*Path("pictures").glob("*_1-3.png")]) == 3
+
+
 @pytest.mark.usefixtures("users_folder")
 def test_the_python_page_runs(monkeypatch):
     get_config = seldjax.get_config

@@ -152,7 +152,7 @@ def test_an_unknown_array_gets_no_swaps(command, datasets, tmp_path):
     (tmp_path / "events.csv").write_text("\n".join(rows))
     own = ["inspect", f"--config.data.root={tmp_path}", "--config.data.format=mic"]
     assert "augment.swap=0" in command(*own, "--config=seld:small")
-    assert "data.array=tetrahedron" in command(*own, "--config=seld", code=2)
+    assert "set data.array" in command(*own, "--config=seld", code=2)
     assert "augment.swap" not in command(
         *own, "--config=seld:small", "--config.data.array=tetrahedron"
     )

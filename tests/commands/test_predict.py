@@ -146,6 +146,7 @@ def test_a_bad_file_loses_nothing_and_stems_never_collide(predict, clips, tmp_pa
         "b/X.flac.csv",
         "events.wav.csv",
         "events.csv",
+        "counts.csv",
         "silent.csv",
     }
     assert (tmp_path / "out/silent.csv").read_text() == ""

@@ -14,16 +14,18 @@ from seldjax.commands.score.reference import read_reference
 from seldjax.decoding.sed import DEFAULT_THRESHOLD, threshold
 from seldjax.display.phrases import counted, some
 from seldjax.errors import UserError, require
-from seldjax.events import ANNOTATED, FrameScores, Spans, annotated_spans
+from seldjax.events import ANNOTATED, Event, FrameScores, Spans, annotated_spans
 from seldjax.formats import event_tables
 from seldjax.formats.classes import ADD_CLASS, DESED
 from seldjax.formats.files import find_files
 from seldjax.formats.frame_scores import read_scores
-from seldjax.formats.label_files import LabelOptions
+from seldjax.formats.label_files import LabelOptions, read_label_file
 from seldjax.formats.outputs import OutputFolder
-from seldjax.formats.tables import read_table
+from seldjax.formats.tables import read_first_row, read_table
 from seldjax.metrics import psds, sed
 from seldjax.metrics.report import Report
+
+_RAVEN_COLUMNS = {"selection": (), "begin file": ("begin path",)}
 
 
 @dataclasses.dataclass
@@ -60,7 +62,11 @@ class _Truth:
         return places
 
     def read_events(self, path: Path) -> Spans:
-        names, spans = event_tables.read_spans(path, self.classes)
+        if selections := _read_raven(path, self.classes):
+            names = list(selections)
+            spans = event_tables.to_spans(selections.values(), self.classes)
+        else:
+            names, spans = event_tables.read_spans(path, self.classes)
         places = self.places(names, path)
         clip = np.array([places.get(name, -1) for name in names], np.int64)[spans.clip]
         return dataclasses.replace(spans, clip=clip)[clip >= 0]
@@ -77,6 +83,14 @@ class _Truth:
         return FrameScores(scores.edges, values)
 
 
+def _read_raven(path: Path, classes: Sequence[str] | None = None) -> dict[str, list[Event]]:
+    """Each file's events, if this is a Raven selection table that names its files."""
+    if not read_first_row(path, _RAVEN_COLUMNS, _RAVEN_COLUMNS):
+        return {}
+    found = read_label_file(path, LabelOptions(min_confidence=0), classes=classes)
+    return {str(name): labels.events for name, labels in found.items()}
+
+
 def score_sed(
     ref: Path,
     pred: Path,
@@ -91,7 +105,9 @@ def score_sed(
     """
     tables, scores = _find_predictions(pred)
     finished = {*OutputFolder(pred).finished}
-    predicted = finished or {n for table in tables[:1] for n in event_tables.read_filenames(table)}
+    predicted = finished or {
+        n for table in tables[:1] for n in _read_raven(table) or event_tables.read_filenames(table)
+    }
     truth = _read_truth(ref, classes, durations, sorted(predicted or scores), options)
     if finished and not scores:  # an events table alone does not show which clips were left out
         heard = set(match(sorted(finished), truth.clips, pred).values())

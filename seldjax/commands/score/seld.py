@@ -23,6 +23,7 @@ from seldjax.metrics import seld
 from seldjax.metrics.report import Report
 from seldjax.microphones import STEREO, MicArray
 
+_OUR_TABLES = ("events.csv", "counts.csv")
 _PRESETS = {
     "dcase2020": TAU_NIGENS_2020,
     "dcase2021": TAU_NIGENS_2021,
@@ -90,7 +91,7 @@ def score_located_events(
     given = None if isinstance(classes, int) else classes
     labels, notes = read_reference(ref, [], options, classes=given, directions=True)
     names = given or tuple(sorted(set().union(*(each.classes for each in labels.values()))))
-    files = {n: p for n, p in files_by_name(pred, [".csv"]).items() if n != "events.csv"}
+    files = {n: p for n, p in files_by_name(pred, [".csv"]).items() if n not in _OUR_TABLES}
     places = match(list(files), list(labels), pred)
     require(bool(places), f"No file of {pred} has the name of a recording in {ref}.")
     paths = [files[name] for name in places]
@@ -157,6 +158,7 @@ def _pair_files(ref: Path, pred: Path) -> tuple[dict[str, Path], dict[str, Path]
     references, predictions = (files_by_name(path, [".csv"]) for path in (ref, pred))
     if not ref.is_dir() and not pred.is_dir():
         return references, {ref.name: pred}, []
+    predictions = {name: path for name, path in predictions.items() if name not in _OUR_TABLES}
     names = list(references)
     places = match(list(predictions), names, pred)
     if not places:
