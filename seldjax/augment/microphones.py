@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 
 from seldjax.augment.mixing import add_sound
 from seldjax.features.spec import SILENCE_DB, FeatureSpec
-from seldjax.features.spectral import band_hertz, from_decibels, mel_bank, to_decibels
+from seldjax.features.spectral import band_hertz, exact_matmul, from_decibels, mel_bank, to_decibels
 from seldjax.geometry import SPEED_OF_SOUND
 from seldjax.ops.backend import Backend
 
@@ -27,10 +27,10 @@ _CAPSULE_PHASE = 0.03  # radians, of an array's microphones
 def _curves(key: jax.Array, count: int, batch: int, spec: FeatureSpec) -> jax.Array:
     """Smooth random (count, batch, 1, mels). Each row has its own spread, of at most 1."""
     weights = np.maximum(1 - abs(np.linspace(0, _KNOTS - 1, spec.mels) - np.c_[:_KNOTS]), 0)
-    weights = np.float32(weights / np.linalg.norm(weights, axis=0))
+    weights = (weights / np.linalg.norm(weights, axis=0)).astype(np.float32)
     size_key, knot_key = jax.random.split(key)
     spread = jnp.sqrt(jax.random.uniform(size_key, (batch, 1, 1)))
-    return jax.random.normal(knot_key, (count, batch, 1, _KNOTS)) @ weights * spread
+    return exact_matmul(jax.random.normal(knot_key, (count, batch, 1, _KNOTS)), weights) * spread
 
 
 def _by_band(deviations: tuple[float, float], spec: FeatureSpec) -> np.ndarray:
@@ -148,6 +148,7 @@ def reverberate(
         first = backend.barrier(from_decibels(parts[i][..., 0], spec))
         sound = jnp.maximum(first - 3 * first.min(axis=1, keepdims=True), 0)
         diffuse = np.square(microphone.patterns) @ [1, 1 / 3, 1 / 3, 1 / 3]
-        tail = backend.barrier(decay @ sound * gain)[..., None] * np.float32(diffuse / diffuse[0])
+        omni = backend.barrier(jnp.matmul(decay, sound, precision="highest") * gain)
+        tail = omni[..., None] * np.float32(diffuse / diffuse[0])
         parts[i] = add_sound(parts[i], tail, 0, spec.kinds_of(layout), spec)
     return jnp.concatenate([*parts, added], axis=-1)

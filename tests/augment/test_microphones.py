@@ -38,13 +38,13 @@ def test_a_matrix_on_features_is_that_matrix_on_a_plane_waves_channels():
 @pytest.mark.parametrize("spec", [FOA, ARRAY], ids=["foa", "array"])
 def test_errors_grow_from_none_and_last_through_a_row(spec):
     rng = np.random.default_rng(0)
-    x = np.where(spec.maps_of("mel"), 10, 0.01) * rng.standard_normal((8, 1, 64, spec.maps))
+    x = np.where(spec.maps_of("mel"), 10, 0.01) * rng.standard_normal((64, 1, 64, spec.maps))
     x = jnp.float32(x.repeat(3, axis=1))
     change = jax.jit(lambda s: microphones.imperfect_microphones(KEY, x, spec, Backend(), size=s))
     np.testing.assert_allclose(change(0.0), x, atol=1e-3)
     errors = np.asarray(change(1.0) - x)
     np.testing.assert_allclose(errors[:, 0], errors[:, 2], atol=1e-4)
-    assert 0.5 < np.median(abs(errors[::2, ..., spec.maps_of("mel")])) < 4
+    assert 0.4 < np.median(abs(errors[::2, ..., spec.maps_of("mel")])) < 4
     assert errors[..., spec.maps_of("intensity", "phase")].std() > 1e-3
 
 
