@@ -5,7 +5,7 @@ import pytest
 from seldjax.commands.features import compute_features
 from seldjax.features.level import normalise_level
 from seldjax.formats.audio import Samples
-from seldjax.geometry import FOA_AXES, to_cartesian
+from seldjax.geometry import to_cartesian
 from tests.support import paper_features
 
 MONO = paper_features("sed", "mono")
@@ -44,5 +44,5 @@ def test_an_inverted_channel_cancels_nothing():
 
 @pytest.mark.parametrize("azimuth", [0, -90, 180, 37])
 def test_ambisonics_is_as_loud_from_any_direction(azimuth):
-    gains = np.r_[1, to_cartesian(azimuth, 0)[list(FOA_AXES)]]
+    gains = np.r_[1, to_cartesian(azimuth, 0)[[1, 2, 0]]]
     np.testing.assert_allclose(features(NOISE * gains), features(NOISE) - 3.01, atol=0.01)
