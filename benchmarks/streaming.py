@@ -29,8 +29,8 @@ def stream(options: Options) -> Row:
     if hasattr(os, "sched_setaffinity"):  # before JAX starts its threads
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     task, _, _, scaler = System.of(get_config("seld:medium"), default_backend(), minutes=1)
-    # An untrained network's vectors are short, so this finds about as many events as a real one.
-    task = task.with_thresholds([0.15] * len(task.classes))
+    # An untrained network's vectors are short, so it needs a low threshold to find any events.
+    task = task.with_thresholds([0.008] * len(task.classes))
     predictor = Predictor(task, Devices.of(jax.devices()[:1]))
     members = Members(task, stack([Models(task.init(0), scaler)]), predictor)
     rate, weights = task.features.sample_rate, equal_weights(1, len(task.classes))
