@@ -50,7 +50,7 @@ def test_a_clip_that_predict_never_saw_is_named_and_scores_may_be_gone(save):
     ref = save("ref.tsv", EVENTS, "a.wav\t0\t1\towl", "b.wav\t0\t1\towl")
     pred = save("out/events.tsv", EVENTS, "a.wav\t0\t1\towl").parent
     folder = OutputFolder(pred)
-    with folder.claimed([]), folder.finishing("a.wav", Origin("", "", "", ""), [], 10):
+    with folder.claimed([]), folder.finishing("a.wav", Origin("", "", "", ""), [], [], 10):
         (pred / "scores").mkdir()
     assert "all missed (1): b.wav" in " ".join(score(ref, pred).notes)
 
