@@ -13,6 +13,7 @@ network sees, so that a channel swap can reverse them exactly. The other maps ha
 """
 
 import dataclasses
+import functools
 import itertools
 from typing import Any, Literal
 
@@ -126,10 +127,7 @@ class FeatureSpec:
 
         Steps longer than a sample leave out the frequencies that they would alias.
         """
-        bins = np.arange(self.fft_size // 2 + 1)
-        weights = np.r_[1, np.full(len(bins) - 2, 2), 1] * (bins * self.lag_step <= bins[-1])
-        turns = np.outer(bins, np.arange(self.mels // 2 + 1) * self.lag_step) / self.fft_size
-        return np.exp(2j * np.pi * turns) * weights[:, None] / weights.sum()
+        return _lag_transform(self.fft_size, self.mels // 2 + 1, self.lag_step)
 
     @property
     def top_hz(self) -> float:
@@ -180,3 +178,11 @@ class FeatureSpec:
             later = self.lag_transform().real.sum(axis=0).round(9) + 0.0
             frame[:, is_gcc] = np.r_[later[:0:-1], later][:, None]
         return frame
+
+
+@functools.cache  # silence needs it for each recording, and for each hop of a stream
+def _lag_transform(fft_size: int, lags: int, step: float) -> np.ndarray:
+    bins = np.arange(fft_size // 2 + 1)
+    weights = np.r_[1, np.full(len(bins) - 2, 2), 1] * (bins * step <= bins[-1])
+    turns = np.outer(bins, np.arange(lags) * step) / fft_size
+    return np.exp(2j * np.pi * turns) * weights[:, None] / weights.sum()
