@@ -1,9 +1,12 @@
 import os
 import signal
+import sys
 import tempfile
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 # Set before JAX starts, and inherited by workers and commands, which so share compiled programs.
 if "SELDJAX_TEST_CACHE" not in os.environ:
@@ -11,13 +14,30 @@ if "SELDJAX_TEST_CACHE" not in os.environ:
     os.environ["SELDJAX_TEST_CACHE"] = os.environ["XDG_CACHE_HOME"] = _cache.name
     os.environ["JAX_COMPILATION_CACHE_DIR"] = f"{_cache.name}/compiled"
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
-# Tiny networks take far longer to compile than to run.
+# Tiny networks take far longer to compile than to run. JAX 0.11 has lost the quicker emitters.
 os.environ.setdefault(
-    "XLA_FLAGS", "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true"
+    "XLA_FLAGS",
+    "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true "
+    "--xla_cpu_parallel_codegen_split_count=1"
+    + " --xla_cpu_use_fusion_emitters=false" * version("jaxlib").startswith("0.10."),
 )
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+# Dozens of processes import the same modules, which are then compiled only once.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 # A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def made_once(name, make):
+    """A folder that the first worker to ask fills with `make(folder)`, for all of them."""
+    folder = Path(os.environ["SELDJAX_TEST_CACHE"], "made", name)
+    done = folder.with_suffix(".done")
+    with FileLock(folder.with_suffix(".lock")):
+        if not done.exists():
+            make(folder)
+            done.touch()
+    return folder
 
 
 @pytest.fixture(scope="session")
@@ -30,38 +50,38 @@ def shared_data():
 
 
 @pytest.fixture(scope="session")
-def datasets(tmp_path_factory):
+def datasets():
     """A tiny dataset of each task. Tests that change one copy it first."""
     import seldjax
     from tests.support import tiny
 
-    roots = {task: tmp_path_factory.mktemp(task) for task in ("seld", "sed")}
-    for task, root in roots.items():
-        seldjax.synthesise(tiny(task), root)
-    return roots
+    def of(task):
+        return made_once(task, lambda root: seldjax.synthesise(tiny(task), root))
+
+    return {task: of(task) for task in ("seld", "sed")}
 
 
 @pytest.fixture(scope="session")
-def scenes(tmp_path_factory):
+def scenes():
     """A SELD dataset with enough events to learn from, and for its scores to be steady."""
     import seldjax
     from tests.support import tiny
 
-    root, sizes = tmp_path_factory.mktemp("scenes"), {"train": 48, "val": 8, "test": 8}
+    sizes = {"train": 48, "val": 8, "test": 8}
     more = {f"synth.{split}_scenes": size for split, size in sizes.items()}
-    seldjax.synthesise(
-        tiny("seld", more=more | {"synth.format": "foa", "synth.seconds": 20.0}), root
-    )
-    return root
+    config = tiny("seld", more=more | {"synth.format": "foa", "synth.seconds": 20.0})
+    return made_once("scenes", lambda root: seldjax.synthesise(config, root))
 
 
 @pytest.fixture(scope="session")
-def runs(datasets, tmp_path_factory):
+def runs(datasets):
     """A tiny finished run of each task, trained enough to find events."""
     import seldjax
-    from tests.support import LONGER, tiny
+    from tests.support import LONGER, optimised_steps, tiny
 
-    return {
-        task: seldjax.train(tiny(task, root, LONGER), tmp_path_factory.mktemp(f"{task}-run"))
-        for task, root in datasets.items()
-    }
+    def of(task):
+        config = tiny(task, datasets[task], LONGER)
+        with optimised_steps():
+            return seldjax.load(made_once(f"{task}-run", lambda to: seldjax.train(config, to)))
+
+    return {task: of(task) for task in datasets}

@@ -1,4 +1,4 @@
-"""Augmentation. The names here work on plain arrays, and `docs/library.md` describes them."""
+"""Augmentation. The names here work on plain arrays, and `docs/python.md` describes them."""
 
 from seldjax.augment.mixing import mix_clips, mix_scenes, mixup
 from seldjax.augment.spectrogram import filter_augment, roll_frames, shift_bins, spec_augment

@@ -1,4 +1,4 @@
-"""Features. The names here work on plain arrays, and `docs/library.md` describes them."""
+"""Features. The names here work on plain arrays, and `docs/python.md` describes them."""
 
 from seldjax.features.arrays import gcc_phat, intensity_vectors, log_mel, salsa_lite
 from seldjax.features.level import normalise_level

@@ -19,13 +19,18 @@ from seldjax.formats.positions import read_array
 from seldjax.formats.seld_labels import read_frames
 from seldjax.geometry import to_cartesian
 from seldjax.tasks import TASKS
-from tests.support import REPOSITORY, plane_wave, tiny, tiny_fields
+from tests.support import REPOSITORY, optimised_steps, plane_wave, tiny, tiny_fields
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
 
 
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text().lower(), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
 
 
 def commands(page):
@@ -80,6 +85,7 @@ def test_a_walk_through_runs(name, command):
     assert any(outputs)
 
 
+@optimised_steps()
 def test_a_bank_and_positions_give_located_events(command, tmp_path, monkeypatch):
     page, rng = REPOSITORY / "docs/arrays.md", np.random.default_rng(0)
     monkeypatch.chdir(tmp_path)
@@ -124,6 +130,7 @@ def test_the_python_page_runs(monkeypatch):
     exec("".join(blocks(REPOSITORY / "docs/python.md", "python")), names)
     assert names["events"] == []
     assert "no swaps" in str(names["ablation"].table())
+    assert (names["masked"].shape, names["batch"].shape) == ((1, 100, 64, 7), (8, 100, 64, 1))
 
 
 def test_the_page_on_extending_runs(datasets, tmp_path, monkeypatch):
@@ -135,12 +142,6 @@ def test_the_page_on_extending_runs(datasets, tmp_path, monkeypatch):
     assert sorted(networks) == ["crnn", "mine"]
 
 
-def test_the_library_page_runs():
-    names = {}
-    exec("".join(blocks(REPOSITORY / "docs/library.md", "python")), names)
-    assert (names["masked"].shape, names["batch"].shape) == ((1, 100, 64, 7), (8, 100, 64, 1))
-
-
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_command_is_valid_and_every_link_leads_somewhere(page, monkeypatch):
     monkeypatch.chdir(REPOSITORY)
@@ -148,5 +149,7 @@ def test_every_command_is_valid_and_every_link_leads_somewhere(page, monkeypatch
         if getattr(parsed, "config", None):
             config = seldjax.get_config(parsed.config, parsed.overrides)
             TASKS[config.task].check(config)
-    links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists()
+        assert not anchor or anchor in anchors(target)

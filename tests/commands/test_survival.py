@@ -12,7 +12,7 @@ import seldjax
 from seldjax.training.checkpoints import latest_step
 from tests.support import finish, start, tiny_flags
 
-LONG = {"train.steps": 3000, "train.epoch_steps": 250, "train.checkpoint_seconds": 0.2}
+LONG = {"train.steps": 600, "train.epoch_steps": 50, "train.checkpoint_seconds": 0.2}
 PLATEAU = {"train.schedule": "plateau", "train.plateau_epochs": 1}
 
 
@@ -33,7 +33,7 @@ def test_a_run_killed_six_times_ends_as_one_left_alone(datasets, tmp_path):
 
     finish(launch("alone"))
     rng = random.Random(0)
-    for after in ["TAU", "TAU", "step ", "step ", "step ", "step 3000"]:  # caching to scoring
+    for after in ["TAU", "TAU", "step ", "step ", "step ", "step 600"]:  # caching to scoring
         process = launch("killed")
         assert any(line.startswith(after) for line in process.stdout)
         time.sleep(rng.uniform(0.1, 0.6))

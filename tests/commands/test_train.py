@@ -8,7 +8,7 @@ import seldjax
 from seldjax import configs, get_config
 from seldjax.runs.resume import default_workdir
 from seldjax.runs.setup import resolve
-from tests.support import LONGER, tiny, tiny_flags
+from tests.support import LONGER, optimised_steps, tiny, tiny_flags
 
 
 @pytest.fixture
@@ -40,6 +40,7 @@ def test_a_fresh_model_finds_events(runs):
 @pytest.mark.parametrize(
     "more", [{}, {"model.tracks": 3, "predict.swaps": True}], ids=["one_track", "three_tracks"]
 )
+@optimised_steps()
 def test_a_fresh_model_finds_classes_and_directions(more, scenes, tmp_path):
     wider = {"model.width": 48, "train.learning_rate": 0.005, "train.batch_size": 8}
     run = seldjax.train(tiny("seld", scenes, LONGER | wider | more), tmp_path)
