@@ -54,7 +54,7 @@ def cues_of(audio: np.ndarray, rate: int, microphone: MicArray) -> np.ndarray:
     spectra /= np.sqrt(np.maximum(np.linalg.norm(spectra, axis=-1, keepdims=True), 1e-20))
     covariance = spectra.transpose(1, 2, 0) @ spectra.conj().transpose(1, 0, 2)
     if not microphone.aperture:
-        return covariance.real.sum(axis=0) @ np.linalg.pinv(microphone.patterns)[0]
+        return covariance.real.sum(axis=0) @ microphone.omni
     metres = np.linspace(-1.6, 1.6, 161) * microphone.aperture  # a baffle lengthens delays
     steering = np.exp(-2j * np.pi * np.outer(hertz[inside], metres) / geometry.SPEED_OF_SOUND)
     leads = metres[(covariance.transpose(1, 2, 0) @ steering).real.argmax(axis=-1)]

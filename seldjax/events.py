@@ -101,6 +101,12 @@ class Spans(_Columns):
     onset: np.ndarray = dataclasses.field(metadata=_REAL)
     offset: np.ndarray = dataclasses.field(metadata=_REAL)
 
+    @classmethod
+    def of_clips(cls, tables: Sequence[Self]) -> Self:
+        """Joins a table for each clip into one, whose `clip` is that table's index."""
+        clips = np.repeat(np.arange(len(tables)), [len(table) for table in tables])
+        return dataclasses.replace(cls.concatenate(tables), clip=clips)
+
 
 class FrameScores(NamedTuple):
     """Holds one clip's SED scores, as (frames, classes) `values` and (frames + 1,) `edges`.
@@ -115,12 +121,18 @@ class FrameScores(NamedTuple):
         """Returns the frames from `first` up to `end`, with their own times."""
         return FrameScores(self.edges[first : end + 1], self.values[first:end])
 
+    def touched(self, onset: Any, offset: Any) -> tuple[Any, Any]:
+        """Returns the first frame that a span of seconds touches, and the one after the last.
+
+        That is one frame at least. The times are numbers, or arrays of one shape.
+        """
+        last = len(self.values) - 1
+        first = np.clip(np.searchsorted(self.edges, onset, "right") - 1, 0, last)
+        return first, np.clip(np.searchsorted(self.edges, offset), first + 1, last + 1)
+
     def means(self, spans: Spans) -> np.ndarray:
         """Returns the mean score of each span's class, over the frames that it touches."""
-        last = len(self.values) - 1
-        first = (np.searchsorted(self.edges, spans.onset, "right") - 1).clip(0, last)
-        end = np.searchsorted(self.edges, spans.offset).clip(first + 1, last + 1)
-        rows = zip(first, end, spans.label, strict=True)
+        rows = zip(*self.touched(spans.onset, spans.offset), spans.label, strict=True)
         return np.array([self.values[a:b, label].mean(dtype=float) for a, b, label in rows])
 
 

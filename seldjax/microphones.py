@@ -100,6 +100,17 @@ class MicArray:
         """What tells the channels apart, as (channels, 3): their offsets, or else their aims."""
         return self.offsets if self.aperture else np.array(self.patterns)[:, 1:]
 
+    @property
+    def omni(self) -> np.ndarray:
+        """The (channels,) weights that mix a coincident array to one omnidirectional signal."""
+        return np.linalg.pinv(self.patterns)[0]
+
+    @property
+    def diffuse_covariance(self) -> np.ndarray:
+        """The (channels, channels) covariance in a diffuse field, if all were in one place."""
+        patterns = np.array(self.patterns)
+        return patterns * [1, 1 / 3, 1 / 3, 1 / 3] @ patterns.T
+
     @functools.cached_property
     def axes(self) -> np.ndarray:
         """The orthonormal (1 to 3, 3) axes along which it can tell a direction's component."""

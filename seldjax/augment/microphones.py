@@ -147,7 +147,7 @@ def reverberate(
     for i, (layout, microphone) in enumerate(spec.microphones.items()):
         first = backend.barrier(from_decibels(parts[i][..., 0], spec))
         sound = jnp.maximum(first - 3 * first.min(axis=1, keepdims=True), 0)
-        diffuse = np.square(microphone.patterns) @ [1, 1 / 3, 1 / 3, 1 / 3]
+        diffuse = microphone.diffuse_covariance.diagonal()
         omni = backend.barrier(jnp.matmul(decay, sound, precision="highest") * gain)
         tail = omni[..., None] * np.float32(diffuse / diffuse[0])
         parts[i] = add_sound(parts[i], tail, 0, spec.kinds_of(layout), spec)

@@ -173,4 +173,4 @@ def _fit(
     average = result(equal_weights(*weights.shape))
     others = {"members": [one.overall() for one in alone], "average": average.overall()}
     fitted = result(weights, tune=task.config.predict.tune_ensemble)
-    save_result(folder, workspace, fitted, **others)
+    save_result(folder, fitted, **others)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from seldjax.data.threads import in_threads
+from seldjax.decoding.detections import Detections
 from seldjax.decoding.thresholds import Threshold
 from seldjax.display.progress import progress, warn
 from seldjax.errors import UserError, require
@@ -28,15 +29,14 @@ from seldjax.formats.inputs import (
     origin_of,
     raise_failures,
 )
-from seldjax.formats.outputs import OutputFolder
+from seldjax.formats.outputs import COUNTS, RAVEN, SED_TABLE, TABLE, OutputFolder
 from seldjax.runs.pictures import picture_of
 from seldjax.runs.run import Extracted, Run
-from seldjax.tasks.base import AudioTask, Detections
+from seldjax.tasks.base import AudioTask
 
 GROUP_BATCHES = 16  # of short files, which wait on disk to share the network's batches
 # An input never takes the name of a table, in this call or a later one.
 _TABLE_STEMS = ("events", "counts", "events.selections")
-TABLE, COUNTS, RAVEN = "events.csv", "counts.csv", "events.selections.txt"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -152,7 +152,7 @@ def _table_writers(run: Run, folder: OutputFolder) -> dict[str, Callable]:
         event_tables.write_raven(path, events, seconds, (spec.min_hz, spec.top_hz))
 
     return {
-        "events.tsv": event_tables.write_events,
+        SED_TABLE: event_tables.write_events,
         TABLE: event_tables.write_event_table,
         COUNTS: functools.partial(event_tables.write_counts, classes=run.classes),
         RAVEN: write_raven,

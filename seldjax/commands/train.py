@@ -238,11 +238,11 @@ class Experiment:
                     results, run_state.replicas_of(self.config), strict=True
                 )
             ]
-        save_result(self.folder, self.workspace, result, **more)
+        save_result(self.folder, result, **more)
         self.say(f"Pictures: {', '.join(sorted(map(str, self.folder.path.glob('*.png'))))}")
 
     def _sign_of_nothing(self, result: Result) -> str | None:
         for split in (split for split in ("test", "val") if split in result.reports):
-            recordings, report = self.workspace.labelled(split), result.reports[split]
-            return learnt_nothing(self.task, recordings, result.detections[split], report)
+            held, report = result.splits[split], result.reports[split]
+            return learnt_nothing(self.task, held.recordings, held.detections, report)
         return None

@@ -49,7 +49,7 @@ def tune(
             folder.write(kept := f"decoder-{digest(old)[:8]}.json", old.encode())
             say(f"{DECODER} is new, and {kept} keeps the one before.")
         folder.write_json(DECODER, decoder)
-    return Scores(SplitOutputs(held.workspace.with_decoder(decoder), "val", held.outputs).scores())
+    return Scores(held.with_decoder(decoder).scores())
 
 
 def _for_f1(held: SplitOutputs) -> Any:

@@ -93,12 +93,12 @@ class DataSpec:
         None, one_of(FORMATS), "The audio to use. By default what is present", task="seld"
     )
     prefer_foa: bool = setting(
-        False, SWITCH, "Makes FOA alone that default, where there is any", task="seld"
+        False, SWITCH, "Makes ambisonics alone that default, where there is any", task="seld"
     )
     ambisonics: str | None = setting(
         None,
         one_of(CONVENTIONS),
-        "The convention of FOA audio. By default AmbiX, which is checked",
+        "The convention of ambisonic (FOA) audio. By default AmbiX, which is checked",
         task="seld",
     )
     array: str | None = setting(
@@ -145,7 +145,7 @@ class PredictSpec:
     tune_ensemble: bool = setting(
         False,
         SWITCH,
-        "The same, for an ensemble of such runs alone. Averaging shortens ACCDOA vectors, so it "
+        "The same, for an ensemble of such runs alone. Averaging shortens SELD's vectors, so it "
         "needs lower thresholds",
     )
     all_replicas: bool = setting(
@@ -171,7 +171,11 @@ class PredictSpec:
         0.0, BELOW_ONE, "Silences a class whose clip probability is lower", task="sed"
     )
     boxes_seconds: float = setting(
-        0.0, _SECONDS, "The filter length of cSEBB decoding. 0 is off", task="sed"
+        0.0,
+        _SECONDS,
+        "The filter length of cSEBB decoding, which finds the edges of events where their score "
+        "changes. 0 is off",
+        task="sed",
     )
 
 

@@ -19,6 +19,8 @@ from seldjax.formats.files import replacing
 from seldjax.formats.identity import hash_bytes
 
 JOURNAL = ".seldjax/outputs.jsonl"
+# The tables of all inputs that `predict` writes.
+SED_TABLE, TABLE, COUNTS, RAVEN = "events.tsv", "events.csv", "counts.csv", "events.selections.txt"
 
 
 class Origin(NamedTuple):

@@ -69,8 +69,8 @@ class ModelSpec:
     tracks: int = setting(
         1,
         count(1, 3),
-        "3 is multi-ACCDOA with the ADPIT loss, which finds several sources of one class. With 1, "
-        "the last label row of a class in a frame wins",
+        "The vectors that each class has in a frame. 3 finds several sources of one class, as "
+        "multi-ACCDOA does. With 1, the last label row of a class in a frame wins",
         task="seld",
     )
     distance: bool = setting(

@@ -7,10 +7,10 @@ import numpy as np
 
 from seldjax.datasets.dataset import Recording
 from seldjax.datasets.summary import events_of, tags_of
+from seldjax.decoding.detections import Detections
 from seldjax.metrics.report import Report, heading
 from seldjax.runs.workspace import Workspace
 from seldjax.tasks import AudioTask
-from seldjax.tasks.base import Detections
 
 _HEADLINES = ("f", "intersection_f1", "clip_f1")
 _NOTHING = 0.05  # of a headline score

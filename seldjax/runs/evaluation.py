@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from seldjax.data.store import Column
 from seldjax.datasets.dataset import Recording
+from seldjax.decoding.detections import Detections
 from seldjax.metrics.report import Report, Scores
 from seldjax.runs.workspace import Workspace
 from seldjax.tasks import AudioTask
-from seldjax.tasks.base import Detections
 
 
 def saved_scores(metrics: Mapping[str, Any]) -> Scores | None:
@@ -21,25 +22,6 @@ def saved_scores(metrics: Mapping[str, Any]) -> Scores | None:
     return Scores(
         Report(metrics["test"], metrics["by_class"], metrics["title"], (*metrics["notes"],))
     )
-
-
-def decode_all(
-    task: AudioTask, recordings: Sequence[Recording], outputs: Sequence[np.ndarray]
-) -> list[Detections]:
-    """Decodes each recording's outputs."""
-    return [task.decode(one, r.seconds) for one, r in zip(outputs, recordings, strict=True)]
-
-
-def report_on(workspace: Workspace, split: str, detections: Sequence[Detections]) -> Report:
-    """Scores a split's detections, under a title that says what was scored."""
-    dataset, recordings = workspace.dataset, workspace.labelled(split)
-    origin = dataset.splits[split].origin
-    listed = len(recordings) + len(dataset.splits[split].missing)
-    report = workspace.task.report(recordings, detections)
-    title = (
-        f"{report.title} on {dataset.name}, {split} ({origin}): {len(recordings)} of {listed} clips"
-    )
-    return dataclasses.replace(report, title=title, notes=(*report.notes, *dataset.array.folding))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -63,8 +45,27 @@ class SplitOutputs:
     @functools.cached_property
     def detections(self) -> list[Detections]:
         """What the task's decoder finds in each."""
-        return decode_all(self.task, self.recordings, self.outputs)
+        pairs = zip(self.outputs, self.recordings, strict=True)
+        return [self.task.decode(one, recording.seconds) for one, recording in pairs]
+
+    def features_of(self, recording: Recording) -> Column:
+        """Returns one recording's features, from the cache."""
+        return self.task.column("features", self.workspace.cache.paths("features", [recording]))
+
+    def with_decoder(self, decoder: Any) -> "SplitOutputs":
+        """Returns the same outputs, to be decoded in another way."""
+        return dataclasses.replace(self, workspace=self.workspace.with_decoder(decoder))
 
     def scores(self) -> Report:
-        """Scores the detections."""
-        return report_on(self.workspace, self.split, self.detections)
+        """Scores the detections, under a title that says what was scored."""
+        dataset, count = self.workspace.dataset, len(self.recordings)
+        split, report = (
+            dataset.splits[self.split],
+            self.task.report(self.recordings, self.detections),
+        )
+        title = (
+            f"{report.title} on {dataset.name}, {self.split} ({split.origin}): "
+            f"{count} of {count + len(split.missing)} clips"
+        )
+        notes = (*report.notes, *dataset.array.folding)
+        return dataclasses.replace(report, title=title, notes=notes)

@@ -14,14 +14,13 @@ from seldjax.data.store import overview
 from seldjax.data.threads import in_threads
 from seldjax.datasets.dataset import Recording
 from seldjax.datasets.summary import spans_of
+from seldjax.decoding.detections import Detections
 from seldjax.events import Spans
 from seldjax.formats import audio
 from seldjax.formats.audio_sources import open_audio
 from seldjax.formats.event_tables import to_spans
 from seldjax.metrics import mistakes
 from seldjax.runs.evaluation import SplitOutputs
-from seldjax.runs.pictures import frames_of
-from seldjax.tasks.base import Detections
 
 MOST_OF_A_KIND = 60  # which bounds a report's size
 _MOST_SECONDS = 8.0  # that a player plays
@@ -70,12 +69,7 @@ def _sides(held: SplitOutputs, recording: Recording, found: Detections) -> tuple
 def find_mistakes(held: SplitOutputs) -> Mistakes:
     """Finds the longest misses with the lowest scores, and such false alarms with the highest."""
     each = [_sides(held, *pair) for pair in zip(held.recordings, held.detections, strict=True)]
-    truth, found = (
-        Spans.concatenate(
-            [dataclasses.replace(s, clip=np.full(len(s), i)) for i, s in enumerate(side)]
-        )
-        for side in zip(*each, strict=True)
-    )
+    truth, found = map(Spans.of_clips, zip(*each, strict=True))
 
     def worst(side: int, spans: Spans, others: Spans) -> tuple[Spans, list[Mistake]]:
         scores = [d.scores.means(pair[side]) for d, pair in zip(held.detections, each, strict=True)]
@@ -100,9 +94,9 @@ def _example(held: SplitOutputs, span: Spans, score: float, others: Spans) -> Mi
     slowed = math.ceil(min(task.features.top_hz, recording.sample_rate / 2) / 24_000) or 1
     most = _MOST_SECONDS / slowed
     margin = float(np.clip(offset - onset, most / 16, most / 8))
-    first, end = frames_of(found, (onset - margin, min(offset + margin, onset - margin + most)))
+    first, end = found.scores.touched(onset - margin, min(offset + margin, onset - margin + most))
     start, stop = found.scores.edges[[first, end]].tolist()
-    features = task.column("features", held.workspace.cache.paths("features", [recording]))
+    features = held.features_of(recording)
     image = overview(features, end, task.features.mels, first=first, columns=400)
     there = others[(others.clip == clip) & (others.onset < offset) & (others.offset > onset)]
     names = [task.classes[other] for other in np.unique(there.label) if other != label]

@@ -6,16 +6,10 @@ from typing import Any
 import numpy as np
 
 from seldjax.data.store import Column, overview
+from seldjax.decoding.detections import Detections
 from seldjax.events import Event, Frames, Spans
 from seldjax.features.spectral import band_hertz
-from seldjax.tasks.base import AudioTask, Detections
-
-
-def frames_of(found: Detections, span: tuple[float, float]) -> tuple[int, int]:
-    """Returns the first label frame that a span of seconds touches, and the end: one at least."""
-    edges = found.scores.edges
-    first = int(np.clip(np.searchsorted(edges, span[0], "right") - 1, 0, len(edges) - 2))
-    return first, int(np.clip(np.searchsorted(edges, span[1]), first + 1, len(edges) - 1))
+from seldjax.tasks.base import AudioTask
 
 
 def picture_of(
@@ -31,7 +25,7 @@ def picture_of(
     """Draws the first recording of `features`, or the seconds of `span`."""
     from seldjax import plots
 
-    first, end = frames_of(found, span or (0, np.inf))
+    first, end = found.scores.touched(*span or (0, np.inf))
     return plots.recording(
         name,
         overview(features, end, task.features.mels, first=first),

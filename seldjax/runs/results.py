@@ -5,17 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from seldjax.datasets.dataset import Recording
 from seldjax.display.progress import say
 from seldjax.formats.identity import digest
 from seldjax.metrics.report import Report
-from seldjax.runs.evaluation import decode_all, report_on
+from seldjax.runs.evaluation import SplitOutputs
 from seldjax.runs.folder import DECODER, METRICS, RunFolder
 from seldjax.runs.history import read_history
 from seldjax.runs.members import Members, outputs_on
 from seldjax.runs.pictures import picture_of
 from seldjax.runs.workspace import Workspace
-from seldjax.tasks.base import AudioTask, Detections
 
 Outputs = Mapping[str, Sequence[np.ndarray]]  # by split and recording
 
@@ -24,8 +22,8 @@ class Result(NamedTuple):
     """One model's decoder, and what it finds and scores on the held-out splits."""
 
     decoder: Any
+    splits: dict[str, SplitOutputs]
     reports: dict[str, Report]  # by split
-    detections: dict[str, list[Detections]]
 
     def overall(self) -> dict[str, Any]:
         """Returns the overall scores of "test" and "val"."""
@@ -46,10 +44,9 @@ def assess(workspace: Workspace, outputs: Outputs, *, tune: bool) -> Result:
     if tune and "val" in outputs:
         tuned = workspace.task.tune(workspace.labelled("val"), outputs["val"])
         workspace = workspace.with_decoder(tuned)
-    task = workspace.task
-    found = {s: decode_all(task, workspace.labelled(s), each) for s, each in outputs.items()}
-    reports = {split: report_on(workspace, split, each) for split, each in found.items()}
-    return Result(task.decoder, reports, found)
+    splits = {split: SplitOutputs(workspace, split, each) for split, each in outputs.items()}
+    reports = {split: held.scores() for split, held in splits.items()}
+    return Result(workspace.task.decoder, splits, reports)
 
 
 def assess_each(workspace: Workspace, outputs: Outputs, members: int) -> list[Result]:
@@ -64,20 +61,19 @@ def assess_each(workspace: Workspace, outputs: Outputs, members: int) -> list[Re
     ]
 
 
-def save_result(folder: RunFolder, workspace: Workspace, result: Result, **more: Any) -> None:
+def save_result(folder: RunFolder, result: Result, **more: Any) -> None:
     """Writes the pictures, the decoder and last the scores, which mark the run as finished."""
     from seldjax import plots
 
-    task, test = workspace.with_decoder(result.decoder).task, result.reports.get("test")
-    figures = {}
+    test, figures = result.reports.get("test"), {}
     if history := read_history(folder):
         figures["curves.png"] = plots.training_curves(history)
     if test:
-        recordings = workspace.labelled("test")
+        held = result.splits["test"]
         figures["scores.png"] = plots.class_scores(test)
-        if curves := task.curves(recordings, result.detections["test"]):
-            figures["psd_roc.png"] = plots.psd_roc(curves, task.classes)
-        figures["example.png"] = _example(workspace, task, recordings, result.detections["test"])
+        if curves := held.task.curves(held.recordings, held.detections):
+            figures["psd_roc.png"] = plots.psd_roc(curves, held.task.classes)
+        figures["example.png"] = _example(held)
     for name, figure in figures.items():
         folder.write(name, plots.png(figure))
     folder.write_json(DECODER, result.decoder)
@@ -86,17 +82,13 @@ def save_result(folder: RunFolder, workspace: Workspace, result: Result, **more:
     folder.write_json(METRICS, result.overall() | more | table | written)
 
 
-def _example(
-    workspace: Workspace,
-    task: AudioTask,
-    recordings: Sequence[Recording],
-    found: Sequence[Detections],
-) -> Any:
+def _example(held: SplitOutputs) -> Any:
     """Draws the first recording with true and predicted events, or else with either."""
+    task, recordings, found = held.task, held.recordings, held.detections
     events = [task.events(one, r.seconds) for r, one in zip(recordings, found, strict=True)]
     has = [2 * bool(r.frames or r.spans) + bool(e) for r, e in zip(recordings, events, strict=True)]
     chosen = recordings[best := int(np.argmax(has))]
-    features = task.column("features", workspace.cache.paths("features", [chosen]))
+    features = held.features_of(chosen)
     truth = chosen.spans if chosen.frames is None else chosen.frames
     return picture_of(chosen.name, task, features, found[best], events[best], truth=truth)
 

@@ -20,6 +20,7 @@ from seldjax.data.store import label_frames
 from seldjax.datasets import checks
 from seldjax.datasets.dataset import ALL, SPLITS
 from seldjax.decoding.class_weights import combine, equal_weights
+from seldjax.decoding.detections import Detections
 from seldjax.decoding.thresholds import Threshold, stated
 from seldjax.display.phrases import some
 from seldjax.display.progress import warn
@@ -44,7 +45,6 @@ from seldjax.runs.saved_parts import check_registered
 from seldjax.runs.stream import Stream
 from seldjax.runs.workspace import Workspace, find_dataset
 from seldjax.tasks import AudioTask
-from seldjax.tasks.base import Detections
 from seldjax.training import checkpoints
 from seldjax.version import VERSION
 

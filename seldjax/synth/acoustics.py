@@ -157,9 +157,8 @@ def _mixing(microphone: MicArray) -> np.ndarray:
         heard = _transfer(microphone, cosines, hertz)
         covariance = np.einsum("idf,jdf->fij", heard, heard.conj()).real / len(directions)
     else:
-        patterns = np.array(microphone.patterns) * np.sqrt([1, 1 / 3, 1 / 3, 1 / 3])
         apart = np.linalg.norm(offsets[:, None] - offsets, axis=-1) / geometry.SPEED_OF_SOUND
-        covariance = patterns @ patterns.T * np.sinc(2 * hertz[:, None, None] * apart)
+        covariance = microphone.diffuse_covariance * np.sinc(2 * hertz[:, None, None] * apart)
     factors = np.linalg.cholesky(covariance + 1e-9 * np.eye(len(microphone)))
     return factors.transpose(1, 2, 0).astype(np.float32)
 

@@ -104,7 +104,7 @@ def _from_direct_sound(
     power = np.square(audio).sum(axis=1)
     peak = int(np.argmax(power > power.max() / 4))
     # Of a coincident array, what counts is the level of its omnidirectional part.
-    heard = audio if microphone.aperture else audio @ np.linalg.pinv(microphone.patterns)[:1].T
+    heard = audio if microphone.aperture else audio @ microphone.omni
     return audio[max(peak - before, 0) :] / np.float32(np.sqrt(np.square(heard).sum(axis=0).mean()))
 
 

@@ -5,7 +5,7 @@ import dataclasses
 import functools
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -22,8 +22,9 @@ from seldjax.data.store import Column, Store, label_frames
 from seldjax.data.threads import in_threads
 from seldjax.datasets.dataset import Dataset, Recording
 from seldjax.datasets.summary import events_of
+from seldjax.decoding.detections import Detections
 from seldjax.errors import UserError
-from seldjax.events import Event, Frames, FrameScores, Spans
+from seldjax.events import Event, Spans
 from seldjax.features.added import chosen_features, with_added
 from seldjax.features.level import normalise_level
 from seldjax.features.scaler import Scaler
@@ -44,23 +45,6 @@ from seldjax.training.optimiser import chosen_optimiser
 from seldjax.training.task import Swept, Task
 
 SCALER_WINDOWS = 512  # spread evenly over the training data
-
-
-class Detections(NamedTuple):
-    """What was found in one recording."""
-
-    scores: FrameScores
-    frames: Frames | None = None  # SELD alone
-    tags: np.ndarray | None = None  # SED alone: the classes that the clip as a whole holds
-    activity: np.ndarray | None = None  # SELD alone: that of each row of `frames`
-
-    def between(self, first: int, end: int) -> "Detections":
-        """Returns what was found from frame `first` up to `end`, with its own times."""
-        part = self._replace(scores=self.scores.between(first, end))
-        if self.frames is None or self.activity is None:
-            return part
-        rows = (self.frames.frame >= first) & (self.frames.frame < end)
-        return part._replace(frames=self.frames[rows], activity=self.activity[rows])
 
 
 def array_of(config: ConfigDict) -> MicArray | None:

@@ -10,12 +10,15 @@ import numpy as np
 from seldjax.data.store import Column
 from seldjax.data.targets import activity_labels
 from seldjax.datasets.dataset import Recording
+from seldjax.datasets.summary import events_of
 from seldjax.decoding import sed as decoding
+from seldjax.decoding.detections import Detections
 from seldjax.events import Event, FrameScores, Spans
+from seldjax.formats.outputs import SED_TABLE
 from seldjax.metrics import psds
 from seldjax.metrics import sed as metrics
 from seldjax.metrics.report import Report
-from seldjax.tasks.base import AudioTask, Detections
+from seldjax.tasks.base import AudioTask
 from seldjax.training.task import Counts
 
 BOX_JOIN_RATIO = 2.0  # the middle of the range that cSEBB's authors search
@@ -25,19 +28,15 @@ def _strong(
     recordings: Sequence[Recording], results: Sequence[Any]
 ) -> tuple[Spans, np.ndarray, list]:
     """The events and durations of the strongly labelled recordings, and their results."""
-    kept = [
-        (r.spans, r.seconds, x)
-        for r, x in zip(recordings, results, strict=True)
-        if r.spans is not None
-    ]
-    tables = [dataclasses.replace(s, clip=np.full(len(s), i)) for i, (s, _, _) in enumerate(kept)]
-    return Spans.concatenate(tables), np.array([row[1] for row in kept]), [row[2] for row in kept]
+    kept = [pair for pair in zip(recordings, results, strict=True) if pair[0].spans is not None]
+    events = events_of([recording for recording, _ in kept])
+    return events, np.array([r.seconds for r, _ in kept]), [result for _, result in kept]
 
 
 class SedScoring(AudioTask):
     """Outputs are (frames, 1, classes, 2): a frame's probability, then its window's."""
 
-    metrics, has_directions, result_table = ("sed",), False, "events.tsv"
+    metrics, has_directions, result_table = ("sed",), False, SED_TABLE
 
     def untuned_decoder(self) -> Any:
         predict, frame = self.config.predict, self.frame_seconds

@@ -25,6 +25,7 @@ from seldjax.data.store import Column, Store
 from seldjax.datasets import find_seld
 from seldjax.datasets.dataset import Dataset, Recording
 from seldjax.decoding import accdoa
+from seldjax.decoding.detections import Detections
 from seldjax.decoding.tracks import align_tracks
 from seldjax.errors import require
 from seldjax.events import Event, Frames, FrameScores
@@ -37,7 +38,7 @@ from seldjax.microphones import TETRAHEDRON
 from seldjax.models.network import Weights
 from seldjax.settings import with_swept
 from seldjax.synth.seld import SceneSettings, write_dataset
-from seldjax.tasks.base import AudioTask, Detections, array_of, channels_of
+from seldjax.tasks.base import AudioTask, array_of, channels_of
 from seldjax.tasks.checks import check_seld
 from seldjax.training.task import Batch, Counts, LossOutput, Swept
 
@@ -248,8 +249,10 @@ class SeldTask(AudioTask):
     def sweep(
         self, recordings: Sequence[Recording], outputs: Sequence[np.ndarray], levels: np.ndarray
     ) -> np.ndarray:
+        folded = [*map(self._folded, outputs)]
+
         def at(level: float) -> np.ndarray:
-            found = [accdoa.to_frames(self._folded(one), level) for one in outputs]
+            found = [accdoa.to_frames(one, level) for one in folded]
             pairs = list(zip(map(_truth, recordings), found, strict=True))
             counts = metrics.count(pairs, metric=self.metric, classes=len(self.classes))
             return metrics.tallies(counts, self.metric)

@@ -11,7 +11,7 @@ from seldjax.errors import UserError, require
 from seldjax.events import ANNOTATED
 from seldjax.formats.classes import read_classes
 from seldjax.formats.label_files import LabelOptions
-from seldjax.formats.outputs import OutputFolder
+from seldjax.formats.outputs import SED_TABLE, OutputFolder
 from seldjax.formats.positions import ARRAY_FILE, read_array
 from seldjax.metrics.report import Report
 from seldjax.metrics.seld import METRICS as SELD_METRICS
@@ -59,7 +59,7 @@ def score(
         raise UserError(f"A predict into {pred} has not finished. Run it again first.")
     options = LabelOptions(label_column, min_confidence)
     kind = kind_of_reference(ref, options)
-    if metric is None and (kind == "events" or (pred / "events.tsv").is_file()):
+    if metric is None and (kind == "events" or (pred / SED_TABLE).is_file()):
         metric = "sed"
     if metric != "sed":
         require(kind != "events", f"{ref} has events with no directions. Use --metric sed.")

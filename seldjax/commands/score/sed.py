@@ -20,7 +20,7 @@ from seldjax.formats.classes import ADD_CLASS, DESED
 from seldjax.formats.files import find_files
 from seldjax.formats.frame_scores import read_scores
 from seldjax.formats.label_files import LabelOptions, read_label_file
-from seldjax.formats.outputs import OutputFolder
+from seldjax.formats.outputs import SED_TABLE, OutputFolder
 from seldjax.formats.tables import read_first_row, read_table
 from seldjax.metrics import psds, sed
 from seldjax.metrics.report import Report
@@ -174,10 +174,10 @@ def _find_predictions(pred: Path) -> tuple[list[Path], dict[str, Path]]:
     """The events tables at `pred`, and its frame scores by name."""
     if not pred.is_dir():
         return [pred], {}
-    if (pred / "events.tsv").is_file():
+    if (pred / SED_TABLE).is_file():
         scores = pred / "scores"
         has_scores = find_files(scores, [".tsv"])
-        return [pred / "events.tsv"], files_by_name(scores, [".tsv"]) if has_scores else {}
+        return [pred / SED_TABLE], files_by_name(scores, [".tsv"]) if has_scores else {}
     files = files_by_name(pred, [".tsv", ".csv"])
     first = read_table(next(iter(files.values())), ("onset", "offset"), event_tables.SYNONYMS)
     return (list(files.values()), {}) if "file" in first and "label" in first else ([], files)

@@ -18,12 +18,13 @@ from seldjax.errors import UserError, require
 from seldjax.events import FRAME_SECONDS, Frames, annotated_spans, events_within
 from seldjax.formats.classes import STARSS, TAU_NIGENS_2020, TAU_NIGENS_2021
 from seldjax.formats.label_files import LabelOptions
+from seldjax.formats.outputs import COUNTS, TABLE
 from seldjax.formats.seld_labels import has_stereo_header, read_frame_files
 from seldjax.metrics import seld
 from seldjax.metrics.report import Report
 from seldjax.microphones import STEREO, MicArray
 
-_OUR_TABLES = ("events.csv", "counts.csv")
+_OUR_TABLES = (TABLE, COUNTS)
 _PRESETS = {
     "dcase2020": TAU_NIGENS_2020,
     "dcase2021": TAU_NIGENS_2021,
