@@ -10,6 +10,7 @@ _MODULES = {
     "ablate": "commands.ablate",
     "batches": "commands.batches",
     "cross_validate": "commands.cross_validate",
+    "download": "commands.download",
     "Event": "events",
     "find_dataset": "runs.workspace",
     "fit_ensemble": "commands.ensemble",

@@ -104,7 +104,7 @@ def _predict(flags: Namespace) -> None:
 
 
 def _run(flags: Namespace) -> None:
-    if flags.command not in ("score", "synth"):
+    if flags.command not in grammar.WITHOUT_MODELS:
         _set_up_process(flags)
     match flags.command:
         case "train":
@@ -137,6 +137,9 @@ def _run(flags: Namespace) -> None:
             seldjax.write_features(_config(flags), flags.input, flags.output, **options)
         case "synth":
             seldjax.synthesise(_config(flags), flags.output, bank=flags.bank)
+        case "download":
+            options = _pick(flags, grammar.COMMANDS["download"][2])
+            seldjax.download(flags.name, flags.output, **options)
         case "inspect":
             print(seldjax.inspect(_config(flags, demo=True)))
 

@@ -8,7 +8,7 @@ from tests.support import REPOSITORY
 LAYERS = [
     "version errors limits geometry microphones doa events settings source_hash parts",
     "display",
-    "formats metrics decoding synth",
+    "formats metrics decoding synth downloads",
     "ops",
     "features augment models losses",
     "datasets",

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
+from seldjax.downloads.catalogue import SOURCES
 from seldjax.errors import UserError
 
 
@@ -70,6 +71,7 @@ FLAGS: dict[str, dict] = {
     "members": {"help": "finished runs, with commas between"},
     "parts": {"type": int, "default": 4, "help": "of the training data (default: 4)"},
     "bank": {"type": Path, "help": "a folder of sounds for each class (default: built-in sounds)"},
+    "format": {"help": "foa or mic, for that format alone (default: both)"},
     "coordinator": {"help": "HOST:PORT of process 0, to join hosts by hand"},
     "processes": {"type": int, "help": "their number, with --coordinator"},
     "process-id": {"type": int, "help": "this one's index, with --coordinator"},
@@ -85,6 +87,8 @@ SWITCHES = {
     "submission": "write the columns of a challenge's submission, which has no track",
     "cartesian": "write x,y,z, as the official SELD scorers assume",
     "out-of-fold": "fit on the predictions of cross-validate",
+    "eval-set": "also fetch a SELD challenge's evaluation set, which train does not use",
+    "dry-run": "only show the sizes and licences",
     "profile": "write a trace of a few steps",
     "distributed": "join the hosts of a Cloud TPU or a Slurm job",
 }
@@ -128,7 +132,9 @@ COMMANDS = {
     ),
     "synth": ("synthesise a labelled dataset", "config output", "bank"),
     "inspect": ("say what a dataset holds, and check it", "config", DATA_FLAGS),
+    "download": ("fetch a challenge's dataset from Zenodo", "output", "format eval-set dry-run"),
 }
+WITHOUT_MODELS = ("score", "synth", "download")
 
 
 FIELDS = "--config.a.b=v sets a field of the config. --config NAME --help lists them all."
@@ -145,11 +151,13 @@ def _parser() -> _Parser:
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
     for name, (summary, needed, optional) in COMMANDS.items():
         flags = [*needed.split(), *optional.split()]
-        flags += ["import"] * (name not in ("score", "synth"))
+        flags += ["import"] * (name not in WITHOUT_MODELS)
         epilog = FIELDS if "config" in flags else None
         command = commands.add_parser(
             name, help=summary, description=summary, epilog=epilog, allow_abbrev=False
         )
+        if name == "download":
+            command.add_argument("name", metavar="NAME", help=", ".join(SOURCES))
         for flag in flags:
             options = FLAGS.get(flag) or {"action": "store_true", "help": SWITCHES[flag]}
             command.add_argument(f"--{flag}", required=flag in needed.split(), **options)

@@ -20,8 +20,9 @@ _TABLE = re.compile(
     r"(?P<base>(.*/)?)metadata/(?P<path>"
     r"train/(?P<train>weak|unlabel_in_domain|audioset_strong|synthetic(?![^/]*durations)[^/]*)"
     r"(/soundscapes)?|validation/(?P<val>synthetic[^/]*)/soundscapes|validation/validation"
-    r")\.[tc]sv"
+    r"|eval/(?P<public>public))\.[tc]sv"
 )
+_PUBLIC = "eval/public"
 _TRAINING_FOLDER = re.compile(r"(?:.*/)?audio/(train/.*)")
 _INGREDIENTS = re.compile(r"/soundbank/|_events/")  # of the soundscapes, kept beside them
 
@@ -92,7 +93,9 @@ def list_desed(
         elif not match:
             unused.add(name.rpartition("/")[0] or ".")
     if unused:
-        notes.append(f"Audio that is in none of DESED's sets is left out: {some(sorted(unused))}.")
+        notes.append(
+            f"Audio that is in none of the sets in use is left out: {some(sorted(unused))}."
+        )
     tables = [text for text in folder.texts if _TABLE.fullmatch(text)]
     ingredients = {audio[name] for name in unlisted if _INGREDIENTS.search(name)}
     used = {*audio.values(), *tables} - ingredients
@@ -107,20 +110,25 @@ def _find_sets(folder: Folder, audio_folders: Collection[str]) -> tuple[list[_Se
     real = {(folder.root / place).resolve(): place for place in audio_folders}
     for match in filter(None, map(_TABLE.fullmatch, folder.texts)):
         table, path = folder.root / match[0], match["path"]
-        source = match["train"] or match["val"] or "validation"
+        source = match["train"] or match["val"] or match["public"] or "validation"
         split = "train" if match["train"] else "val" if match["val"] else "test"
         others = [f"{path}/soundscapes", path.removesuffix("/soundscapes")]
         others += {"audioset_strong": ["train/strong_label_real"]}.get(source, [])
-        others += ["validation"] if split == "test" else []
+        others += ["validation"] if source == "validation" else []
         places = [f"{match['base']}audio/{place}" for place in (path, *others)]
         place = next(filter(None, (real.get((folder.root / p).resolve()) for p in places)), None)
-        prefix = "validation" if split == "test" else f"{path.partition('/')[0]}/{source}"
+        prefix = source if source == "validation" else f"{path.partition('/')[0]}/{source}"
         if place is None:
             notes.append(f"{table} is left out: there is no audio in {folder.root / places[0]}.")
         elif prefix not in sets:
             sets[prefix] = _Set(source, split, table, place, prefix)
         elif not table.samefile(sets[prefix].table):
             raise UserError(f"{sets[prefix].table} and {table} are the same set. Keep one of them.")
+    # Papers report on the validation set. The public one, which needs no YouTube, stands in for it.
+    if "validation" in sets:
+        sets.pop(_PUBLIC, None)
+    elif _PUBLIC in sets:
+        notes.append("With no validation clips, the public evaluation set is the test split.")
     return list(sets.values()), notes
 
 

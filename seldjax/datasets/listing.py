@@ -17,7 +17,7 @@ from seldjax.formats.audio import AUDIO_SUFFIXES
 from seldjax.formats.audio_sources import Excerpt
 from seldjax.formats.classes import read_classes, spelt_as
 from seldjax.formats.event_tables import to_spans
-from seldjax.formats.files import find_files
+from seldjax.formats.files import UNFINISHED, find_files
 from seldjax.formats.inputs import unread_notes
 from seldjax.formats.label_files import LABEL_SUFFIXES
 from seldjax.formats.outputs import OutputFinder
@@ -54,6 +54,8 @@ class Folder:
         others: list[str] = []
         depth, is_output = len(root.parts), OutputFinder(root)
         for file in find_files(root):
+            if file.name == UNFINISHED:
+                raise UserError(f"The download into {file.parent} is unfinished. Run it again.")
             suffix = file.suffix.lower()
             if suffix in AUDIO_SUFFIXES:
                 kind = audio
@@ -63,7 +65,7 @@ class Folder:
         if not audio:
             notes = "".join(f" {note}" for note in unread_notes(others))
             raise UserError(
-                f"{root} holds no audio. Unzip the dataset there, or give its folder.{notes}"
+                f"{root} holds no audio. Give the dataset's folder, or download it there.{notes}"
             )
 
         def take(name: str) -> Path | None:

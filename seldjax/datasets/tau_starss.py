@@ -181,8 +181,8 @@ def _choose_layouts(
     for layout in asked or ():
         if layout not in present:
             raise UserError(
-                f"{root} has no {layout.upper()} audio. Unzip {layout}_dev there, or train with "
-                f"data.format={present[0]}."
+                f"{root} has no {layout.upper()} audio. Download {layout}_dev there, or train "
+                f"with data.format={present[0]}."
             )
     return asked or (present[:1] if prefer_foa else present)
 

@@ -26,6 +26,12 @@ def duration(seconds: float) -> str:
     return f"{seconds * 1000:.3g} ms" if seconds < 0.9995 else f"{float(f'{seconds:.3g}'):g} s"
 
 
+def byte_size(size: int) -> str:
+    """Writes a number of bytes: "0.3 kB", "1.9 MB" or "5.7 GB"."""
+    unit, name = (1e9, "GB") if size >= 1e9 else (1e6, "MB") if size >= 1e6 else (1e3, "kB")
+    return f"{size / unit:,.1f} {name}"
+
+
 def hertz(frequency: float) -> str:
     """Writes a frequency given in Hz: "440 Hz" or "22.1 kHz"."""
     return f"{frequency:.0f} Hz" if frequency < 1000 else f"{frequency / 1000:.3g} kHz"

@@ -1,6 +1,7 @@
 """What people see of long work: a bar on a terminal, and plain lines in a log."""
 
 import contextlib
+import math
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -75,3 +76,10 @@ def progress(name: str) -> Iterator[Callable[[int, int], None]]:
     finally:
         for meter in meters:
             meter.close()
+
+
+@contextlib.contextmanager
+def byte_progress(name: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Yields a function to call with the bytes done out of `total`, which shows them in MB."""
+    with progress(f"{name}, MB") as show:
+        yield lambda done: show(math.ceil(done / 1e6), math.ceil(total / 1e6))

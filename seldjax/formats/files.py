@@ -9,6 +9,12 @@ from pathlib import Path
 from seldjax.errors import UserError
 
 _SYSTEM_FOLDERS = ("__MACOSX", "lost+found", "System Volume Information", "$RECYCLE.BIN")
+UNFINISHED = "DOWNLOAD-UNFINISHED"  # a file that is in a dataset while `download` moves it in
+
+
+def is_hidden(name: str) -> bool:
+    """Tells whether a file or folder is hidden, or is one that an operating system keeps."""
+    return name.startswith(".") or name in _SYSTEM_FOLDERS
 
 
 def find_files(folder: Path, suffixes: Collection[str] | None = None) -> list[Path]:
@@ -23,11 +29,11 @@ def find_files(folder: Path, suffixes: Collection[str] | None = None) -> list[Pa
             children.clear()
             continue
         seen.add(real)
-        children[:] = sorted(c for c in children if c[0] != "." and c not in _SYSTEM_FOLDERS)
+        children[:] = sorted(c for c in children if not is_hidden(c))
         found += [
             Path(parent, name)
             for name in names
-            if not name.startswith(".")
+            if not is_hidden(name)
             and (suffixes is None or os.path.splitext(name)[1].lower() in suffixes)
         ]
     return sorted(found)

@@ -101,6 +101,15 @@ def test_any_set_may_be_absent(root, folder, names):
     assert any("there is no audio" in note for note in dataset.notes)
 
 
+def test_the_public_evaluation_set_is_tested_on_only_without_the_validation_set(root, add, names):
+    add("eval/public", "eval/public", clips=2)
+    dataset = find_sed(root)
+    assert sources(dataset)[2] == ["validation"]
+    assert any("left out: audio/eval/public" in note for note in dataset.notes)
+    shutil.rmtree(root / "audio/validation")
+    assert names(find_sed(root), "test") == ["eval/public/00.wav", "eval/public/01.wav"]
+
+
 def test_nothing_to_test_on(add, tmp_path):
     add("train/weak", "train/weak")
     with pytest.raises(UserError, match="no strongly labelled clips"):

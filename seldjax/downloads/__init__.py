@@ -1,0 +1,1 @@
+"""Fetching the challenges' datasets from Zenodo, and unpacking them. No JAX."""
