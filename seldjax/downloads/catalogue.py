@@ -41,7 +41,7 @@ class Source(NamedTuple):
         ]
 
 
-def _seld(title: str, record: int, folders: str) -> Source:
+def _seld(title: str, record: int, folders: str, config: str = "seld") -> Source:
     """Each zip of the SELD challenges holds one folder, and is named after it."""
     archives = []
     for folder in folders.split():
@@ -50,7 +50,7 @@ def _seld(title: str, record: int, folders: str) -> Source:
         archives.append(
             Archive(record, f"{folder}.zip", folder, format=format, is_eval_set=part == "eval")
         )
-    return Source(title, "seld", tuple(archives))
+    return Source(title, config, tuple(archives))
 
 
 _FOA_AND_MIC = "metadata_dev foa_dev mic_dev foa_eval mic_eval"
@@ -73,7 +73,10 @@ SOURCES = {
     "tau-nigens-2021": _seld("TAU-NIGENS 2021", 5476980, f"{_FOA_AND_MIC} metadata_eval"),
     "starss22": _seld("STARSS22", 6600531, _FOA_AND_MIC),
     "starss23": _seld("STARSS23", 7880637, _FOA_AND_MIC),
-    "dcase2025-stereo": _seld("DCASE 2025 stereo", 15559774, "metadata_dev stereo_dev stereo_eval"),
+    # Its metric needs distances, which our recipes predict and the paper's does not.
+    "dcase2025-stereo": _seld(
+        "DCASE 2025 stereo", 15559774, "metadata_dev stereo_dev stereo_eval", "seld:medium"
+    ),
     "desed": _DESED,
 }
 

@@ -117,6 +117,7 @@ class Destination:
         ready = [a for a in SOURCES[self._name].archives if self._unpacked(a).exists()]
         for archive in ready:
             folder = self._unpacked(archive)
+            _refuse_blocked(folder, self.root)
             files = {path.relative_to(folder).as_posix() for path in find_files(folder)}
             self._files[archive.name] = sorted(files.union(self._files.get(archive.name, [])))
         marker = self.root / UNFINISHED  # which `train` refuses
@@ -130,6 +131,17 @@ class Destination:
         return [path.relative_to(self.root).as_posix() for path in differing]
 
 
+def _refuse_blocked(source: Path, target: Path) -> None:
+    """Refuses if a folder of `source` is a file in `target`, or a link, which may lead anywhere."""
+    for folder in filter(Path.is_dir, source.rglob("*")):
+        old = target / folder.relative_to(source)
+        require(
+            not old.is_symlink() and not old.is_file(),
+            f"{old} is a file or a link, where the dataset has a folder. Move it away, and run the "
+            "same command again.",
+        )
+
+
 def _merge(source: Path, target: Path) -> list[Path]:
     """Moves what `target` lacks from one folder to the other. Returns its files that differ."""
     differing = []
@@ -138,11 +150,6 @@ def _merge(source: Path, target: Path) -> list[Path]:
         if not os.path.lexists(old):
             new.rename(old)
         elif new.is_dir():
-            require(
-                old.is_dir() and not old.is_symlink(),
-                f"{old} is a file or a link, where the dataset has a folder. Move it away, and "
-                "run the same command again.",
-            )
             differing += _merge(new, old)
         elif not (old.is_file() and filecmp.cmp(new, old, shallow=False)):
             differing.append(old)

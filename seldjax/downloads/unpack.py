@@ -66,8 +66,8 @@ def unpack(parts: Sequence[Path], folder: Path) -> None:
                 _write(members, folder, show)
     except _BAD_ARCHIVE as error:
         raise UserError(
-            f"{name} cannot be unpacked: {printable(str(error))}.\nNothing of it is used. Its "
-            "checksum is right, so tell its publisher."
+            f"{parts[-1]} cannot be unpacked: {printable(str(error))}.\nNothing of it is used. "
+            "Its checksum is right, so tell its publisher."
         ) from None
     if links := [member.name for member in members if not member.open]:
         warn(f"Left out of {name}, being links or devices: {some(links)}.")

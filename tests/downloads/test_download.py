@@ -12,6 +12,7 @@ from types import SimpleNamespace
 import pytest
 
 import seldjax
+from seldjax.commands import flags
 from seldjax.display import progress
 from seldjax.downloads import catalogue, transfer, zenodo
 from seldjax.downloads.destination import Destination
@@ -57,8 +58,8 @@ def root(tmp_path):
 def download(root, capsys):
     """Runs the command line. Gives stdout, or on a refusal the message of a line or two."""
 
-    def run(name="starss23", *flags, code=0):
-        result = main(["download", name, "--output", str(root), *flags])
+    def run(name="starss23", *words, code=0):
+        result = main(["download", name, "--output", str(root), *words])
         out, error = capsys.readouterr()
         assert result == code, error
         message = error.partition("seldjax: ")[2]
@@ -96,7 +97,9 @@ def visible(root):
     ],
 )
 def test_train_reads_each_seld_dataset(name, title, layouts, sizes, download, root):
-    assert f"seldjax train --config seld --config.data.root={root}" in download(name)
+    advice = flags.parse(download(name).splitlines()[-1].split()[1:])
+    config = seldjax.get_config(advice.config, advice.overrides)
+    assert (config.task, config.data.root) == ("seld", str(root))
     assert all(folder.endswith("_dev") and "video" not in folder for folder in visible(root))
     assert sorted(contents(root / ".seldjax/download").keys() - {"lock"}) == ["journal.json"]
     dataset = opened(root)
@@ -177,6 +180,7 @@ def test_it_never_writes_through_a_link(download, root, tmp_path):
     (root / "audio").symlink_to(tmp_path / "elsewhere")
     assert "audio is a file or a link" in download("desed", code=2)
     assert contents(tmp_path / "elsewhere") == {}
+    assert visible(root) == ["audio"]
     (root / "audio").unlink()
     download("desed")
     assert opened(root, "sed").name == "DESED"
