@@ -19,6 +19,8 @@ MERGE_DEGREES = 15  # Tracks closer than this are one source.
 JUMP_DEGREES = 60  # A source cannot move this far between two frames.
 _FRAMES_PER_SECOND = round(1 / FRAME_SECONDS)
 _THRESHOLDS = np.arange(4, 17) / 20
+# Over the root of the number of examples. Each class is another chance to fit noise.
+_POOLED_GAIN, _CLASS_GAIN = 0.1, 0.3
 
 
 def to_frames(
@@ -175,15 +177,15 @@ def tune_thresholds(
     def around(threshold: float) -> np.ndarray:
         return np.transpose([objective(threshold + step) for step in tuning.NEIGHBOURS])
 
-    def better(labels: np.ndarray, old: float) -> float:
+    def better(labels: np.ndarray, old: float, scale: float) -> float:
         curve = objectives[labels].mean(axis=0)
         best = tuning.middle_of_best(tuning.smooth(curve))
         new = np.pad(curve, 1, mode="edge")[best : best + 3]
         gain = tuning.gain(new, around(old)[labels].mean(axis=0))
-        return _THRESHOLDS[best] if gain > tuning.clear_gain(examples[labels].sum(), 0.1) else old
+        return _THRESHOLDS[best] if gain > tuning.clear_gain(examples[labels].sum(), scale) else old
 
-    pooled = better(np.flatnonzero(examples), default) if examples.any() else default
+    pooled = better(np.flatnonzero(examples), default, _POOLED_GAIN) if examples.any() else default
     thresholds = np.full(classes, pooled)
     for label in np.flatnonzero(examples >= tuning.MIN_EXAMPLES):
-        thresholds[label] = better(np.array([label]), pooled)
+        thresholds[label] = better(np.array([label]), pooled, _CLASS_GAIN)
     return thresholds
