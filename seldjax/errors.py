@@ -16,3 +16,8 @@ def require(holds: bool, message: str) -> None:
     """Raises `UserError` with `message` unless the condition holds."""
     if not holds:
         raise UserError(message)
+
+
+def first_line(error: BaseException) -> str:
+    """Returns the start of what another library's error, or its cause, says."""
+    return (str(error.__cause__ or error).strip() or repr(error)).splitlines()[0][:200]

@@ -17,6 +17,7 @@ from seldjax.errors import UserError, require
 from seldjax.events import Event
 from seldjax.formats.files import replacing
 from seldjax.formats.identity import hash_bytes
+from seldjax.formats.locks import exclusive
 
 JOURNAL = ".seldjax/outputs.jsonl"
 
@@ -83,12 +84,8 @@ class OutputFolder:
     @contextlib.contextmanager
     def claimed(self, files: Collection[str]) -> Iterator[None]:
         """Locks the folder for a `with` block. Refuses if any of `files` is not ours to replace."""
-        import filelock
-
         self._refuse_foreign(files)  # first, so that a refusal leaves no trace
-        lock = (self.path / JOURNAL).with_name("lock")
-        lock.parent.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(lock):
+        with exclusive((self.path / JOURNAL).with_name("lock")):
             self._read()
             if not any((self.path / file).exists() for file in self._hashes):  # cleared by hand
                 (self.path / JOURNAL).unlink(missing_ok=True)

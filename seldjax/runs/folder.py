@@ -12,6 +12,7 @@ from ml_collections import ConfigDict
 
 from seldjax.configs import from_plain
 from seldjax.errors import UserError
+from seldjax.formats.buckets import in_bucket, reaching
 from seldjax.formats.files import replacing
 from seldjax.parts import PartRecord
 
@@ -37,9 +38,9 @@ class RunFolder:
     def at(cls, workdir: str | os.PathLike) -> "RunFolder":
         """Takes a user's path, or a gs:// address."""
         text = os.fspath(workdir)
-        if not text or ("://" in text and not text.startswith("gs://")):
+        if not text or ("://" in text and not in_bucket(text)):
             raise UserError(f"--workdir is {text!r}. Give a folder, or gs://BUCKET/FOLDER.")
-        if text.startswith("gs://"):  # other processes write there, so listings go stale
+        if in_bucket(text):  # other processes write there, so listings go stale
             import fsspec.config
 
             fsspec.config.conf.setdefault("gcs", {}).setdefault("use_listings_cache", False)
@@ -52,7 +53,7 @@ class RunFolder:
     @property
     def is_local(self) -> bool:
         """Whether the folder is on a disk, rather than in a bucket."""
-        return not str(self.path).startswith("gs://")
+        return not in_bucket(self.path)
 
     @property
     def checkpoints(self) -> epath.Path:
@@ -61,7 +62,8 @@ class RunFolder:
 
     def has(self, name: str) -> bool:
         """Says whether the run has this file."""
-        return (self.path / name).exists()
+        with reaching(self.path):
+            return (self.path / name).exists()
 
     def write(self, name: str, content: bytes) -> None:
         """Writes a file whole or not at all, as every write in a bucket is."""
@@ -69,7 +71,8 @@ class RunFolder:
             with replacing(Path(self.path / name)) as partial:
                 partial.write_bytes(content)
         else:
-            (self.path / name).write_bytes(content)
+            with reaching(self.path):
+                (self.path / name).write_bytes(content)
 
     def write_json(self, name: str, value: Any) -> None:
         """Writes plain data."""
@@ -118,8 +121,9 @@ class RunFolder:
 
     def refuse_foreign_files(self) -> None:
         """Refuses a folder in which a new run would overwrite what something else left."""
-        if self.path.exists() and not self.path.is_dir():
-            raise UserError(f"--workdir {self} is a file. Choose a folder.")
+        with reaching(self.path):
+            if self.path.exists() and not self.path.is_dir():
+                raise UserError(f"--workdir {self} is a file. Choose a folder.")
         for name in (DATA, DECODER, ENSEMBLE, HISTORY, METRICS, CHECKPOINTS, PLAN, *PICTURES):
             if self.has(name) and not self.has(CONFIG):
                 raise UserError(f"{self} holds {name}, but is not a run. Choose another --workdir.")

@@ -7,7 +7,6 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-import filelock
 from ml_collections import ConfigDict
 from platformdirs import user_cache_path
 
@@ -18,6 +17,7 @@ from seldjax.display.progress import progress
 from seldjax.errors import require
 from seldjax.features.scaler import Scaler
 from seldjax.formats.identity import HeardAudio, digest
+from seldjax.formats.locks import exclusive
 from seldjax.ops.backend import Backend
 from seldjax.runs.provenance import DataRecord, hash_of
 from seldjax.tasks import TASKS, AudioTask
@@ -36,8 +36,7 @@ def _demo_root(config: ConfigDict) -> Path:
         config.seed, config.synth.to_dict(), config.model.get("distance"), array_of(config)
     )
     root = cache_folder(config) / "demo" / f"{config.task}-{settings}"
-    root.parent.mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(root.with_suffix(".lock")), progress("synthesising") as show:
+    with exclusive(root.with_suffix(".lock")), progress("synthesising") as show:
         if not root.exists():
             TASKS[config.task].synthesise(config, root, bank=None, seed=config.seed, progress=show)
     return root

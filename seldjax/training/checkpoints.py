@@ -15,7 +15,8 @@ from orbax.checkpoint import v1 as ocp
 from orbax.checkpoint.path import step as step_paths
 
 from seldjax.display.progress import warn
-from seldjax.errors import NO_SPACE, UserError
+from seldjax.errors import NO_SPACE, UserError, first_line
+from seldjax.formats.buckets import in_bucket, reaching
 
 Tree = TypeVar("Tree")
 # The folder format's names for ours, as patterns.
@@ -43,7 +44,8 @@ class DamagedError(UserError):
 
 def saved_steps(folder: epath.Path) -> list[int]:
     """Lists the steps that have a checkpoint's folder, whole or not, from the newest."""
-    names = [path.name for path in folder.iterdir()] if folder.exists() else []
+    with reaching(folder):
+        names = [path.name for path in folder.iterdir()] if folder.exists() else []
     return sorted((int(name) for name in names if name.isdecimal()), reverse=True)
 
 
@@ -63,7 +65,9 @@ def read_newest(folder: epath.Path, read: Callable[[int], Tree]) -> tuple[int, T
             errors.append(error)
             continue
         if errors:
-            warn(f"Checkpoint {steps[0]} in {folder} is damaged, so that of step {step} is used.")
+            # In a bucket, a save that was cut off has its final name.
+            fault = "unfinished or damaged" if in_bucket(folder) else "damaged"
+            warn(f"Checkpoint {steps[0]} in {folder} is {fault}, so that of step {step} is used.")
         return step, value
     raise errors[0] if errors else UserError(f"{folder} has no checkpoint yet. Run train again.")
 
@@ -78,13 +82,13 @@ def load(folder: epath.Path, step: int, item: str, like: Tree) -> Tree:
     """Reads one item of a checkpoint, with the structure of `like`."""
     names = _by_name(like)
     try:
-        if "://" not in str(folder):  # a bucket's files are whole or absent
+        if not in_bucket(folder):  # a bucket's files are whole or absent
             _read_through(folder / str(step) / item, names)
         abstract = dict.fromkeys(names, np.ndarray)
         arrays = ocp.load_checkpointables(folder / str(step), {item: abstract})[item]
     except Exception as error:  # Orbax raises many kinds, bare Exception among them
         raise DamagedError(
-            f"{folder / str(step)} is damaged, or is not of this config ({_first_line(error)}). "
+            f"{folder / str(step)} is damaged, or is not of this config ({first_line(error)}). "
             "Restore the run from a copy."
         ) from error
     return jax.tree.unflatten(jax.tree.structure(like), [arrays[name] for name in names])
@@ -101,13 +105,9 @@ def _read_through(item: epath.Path, names: Collection[str]) -> None:
         read.result()
 
 
-def _first_line(error: BaseException) -> str:
-    return (str(error.__cause__ or error) or repr(error)).splitlines()[0][:200]
-
-
 def _try_space(folder: epath.Path, size: int) -> None:
     """Fails at once on a full disk. Orbax would go on to print a traceback for each array."""
-    if "://" in str(folder) or not hasattr(os, "posix_fallocate"):
+    if in_bucket(folder) or not hasattr(os, "posix_fallocate"):
         return
     try:
         with tempfile.TemporaryFile(dir=folder.parent) as probe:
@@ -148,9 +148,12 @@ class Writer(contextlib.ExitStack):
     @contextlib.contextmanager
     def _explaining(self) -> Iterator[None]:
         try:
-            yield
+            with reaching(self._folder):
+                yield
+        except UserError:
+            raise
         except (OSError, ValueError) as error:
             raise UserError(
-                f"Could not write a checkpoint in {self._folder} ({_first_line(error)}). Earlier "
+                f"Could not write a checkpoint in {self._folder} ({first_line(error)}). Earlier "
                 "ones are whole: free some space, then run the same command to resume."
             ) from error

@@ -9,9 +9,17 @@ from etils.epath import backend
 from fsspec.implementations.memory import MemoryFileSystem
 
 from seldjax import UserError, get_config
+from seldjax.formats import locks
 from seldjax.runs import lock
 from seldjax.runs.folder import RunFolder
 from seldjax.runs.history import History, read_history
+from seldjax.training.checkpoints import saved_steps
+
+LEASE = f"{lock.LOCK}.lease"
+
+
+class HttpError(Exception):
+    """Like gcsfs's, it is no OSError."""
 
 
 class Bucket(MemoryFileSystem):
@@ -28,7 +36,7 @@ def folder(monkeypatch):
     monkeypatch.setattr(
         fsspec, "filesystem", lambda n, **_: bucket if n in Bucket.protocol else real(n)
     )
-    monkeypatch.setattr(lock, "BEAT_SECONDS", 0.05)
+    monkeypatch.setattr(locks, "BEAT_SECONDS", 0.05)
     backend.fsspec_backend._get_filesystem.cache_clear()
     yield RunFolder.at("gs://bucket/my run/")
     backend.fsspec_backend._get_filesystem.cache_clear()
@@ -50,7 +58,42 @@ def test_a_runs_files_go_to_the_bucket_and_come_back(folder, tmp_path):
 
 
 def test_a_live_lease_is_refused_and_a_dead_one_lapses(folder):
-    folder.write(lock.LOCK, b"a process that died")
+    folder.write(LEASE, b"a process that died")
     with lock.locked(folder), pytest.raises(UserError, match="in use"), lock.locked(folder):
         pass
-    assert not folder.has(lock.LOCK)
+    assert not folder.has(LEASE)
+
+
+def test_the_heartbeat_outlasts_errors_of_any_kind(folder, monkeypatch):
+    errors, real = [HttpError("Try again")], Bucket._open
+
+    def flaky(self, path, mode, **options):
+        if "w" in mode and errors:
+            raise errors.pop()
+        return real(self, path, mode, **options)
+
+    with lock.locked(folder):
+        monkeypatch.setattr(Bucket, "_open", flaky)
+        with pytest.raises(UserError, match="in use"), lock.locked(folder):
+            pass
+    assert not errors
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda folder: folder.read_config(),
+        lambda folder: folder.refuse_foreign_files(),
+        lambda folder: folder.write_json("plan.json", {}),
+        lambda folder: lock.locked(folder).__enter__(),
+        lambda folder: saved_steps(folder.checkpoints),
+    ],
+)
+def test_a_refusal_says_how_to_sign_in(folder, monkeypatch, use):
+    def refuse(*_, **__):
+        raise HttpError("Anonymous caller does not have access")
+
+    for method in ("exists", "_open"):
+        monkeypatch.setattr(Bucket, method, refuse)
+    with pytest.raises(UserError, match=r"(?s)Anonymous caller.*auth application-default login"):
+        use(folder)
