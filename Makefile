@@ -29,8 +29,8 @@ bench: $(VENV)/.bench
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-# On a machine with an NVIDIA GPU, JAX gets its CUDA build.
-ACCELERATOR := $(if $(shell nvidia-smi -L 2>/dev/null | grep ^GPU),[cuda])
+# On a machine with an NVIDIA GPU, JAX gets the CUDA build that suits its driver and card.
+ACCELERATOR = $(patsubst %,[%],$(shell $(PYTHON) -I seldjax/ops/nvidia.py))
 
 $(VENV)/.base: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet -e '.$(ACCELERATOR)'

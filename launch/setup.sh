@@ -2,8 +2,8 @@
 # Installs this checkout, with the pinned versions, into a Python 3.12 environment.
 set -euo pipefail
 
-if [[ $# != 2 || ! $1 =~ ^(tpu|cuda|cpu)$ ]]; then
-  echo "usage: launch/setup.sh tpu|cuda|cpu FOLDER" >&2
+if [[ $# != 2 || ! $1 =~ ^(tpu|cuda|cuda12|cuda13|cpu)$ ]]; then
+  echo "usage: launch/setup.sh tpu|cuda13|cuda12|cpu FOLDER" >&2
   exit 2
 fi
 mkdir -p -- "$2"

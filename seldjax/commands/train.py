@@ -15,6 +15,7 @@ from seldjax.decoding.class_weights import combine, equal_weights
 from seldjax.display.progress import say, warn
 from seldjax.errors import require
 from seldjax.formats.audio import format_of
+from seldjax.ops.accelerator import require_usable_accelerator
 from seldjax.runs import resume
 from seldjax.runs import state as run_state
 from seldjax.runs.console import Console
@@ -54,6 +55,7 @@ def train(
 
     By default `workdir` is a folder in `runs/`, named after the settings and any parts of yours.
     """
+    require_usable_accelerator()
     config = resolve(config)
     folder = resume.default_workdir(config) if workdir is None else RunFolder.at(workdir)
     experiment = Experiment(config, folder)

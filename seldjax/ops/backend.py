@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import jax
 import jax.numpy as jnp
 
+from seldjax.ops.accelerator import require_usable_accelerator
 from seldjax.ops.program_cache import drop_damaged_programs
 
 Tree = TypeVar("Tree")
@@ -103,6 +104,7 @@ BACKENDS = {
 
 def default_backend() -> Backend:
     """Returns the backend of JAX's default device."""
+    require_usable_accelerator()
     if folder := jax.config.values["jax_compilation_cache_dir"]:
         drop_damaged_programs(folder)
     backend = BACKENDS.get(jax.default_backend(), Backend())
