@@ -15,8 +15,9 @@
 set -u
 
 # Some versions of srun do not inherit --cpus-per-task. The trainer ends its own processes when
-# one exits, and Slurm must not kill those that are still saving.
-command=(srun --cpus-per-task="${SLURM_CPUS_PER_TASK:-8}" --kill-on-bad-exit=0
+# one exits, and Slurm must not kill those that are still saving. It does so ten minutes later,
+# in case one died before joining: the others would wait an hour for it.
+command=(srun --cpus-per-task="${SLURM_CPUS_PER_TASK:-8}" --kill-on-bad-exit=0 --wait=600
   python -u -m seldjax train --distributed)
 dry_run=false
 for argument; do

@@ -15,6 +15,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from seldjax.errors import UserError
 
 HOST_BUDGET = 2**30  # a CPU reads a streamed store almost as fast, so it holds only small ones
+JOIN_SECONDS = 3600  # a host may still be installing or copying data. XLA's server waits no longer
 
 
 def join_hosts(coordinator: str | None, processes: int | None, process_id: int | None) -> None:
@@ -27,7 +28,12 @@ def join_hosts(coordinator: str | None, processes: int | None, process_id: int |
     jax.config.update("jax_enable_preemption_service", False)  # the loop handles signals
     try:
         jax.distributed.initialize(
-            coordinator, processes, process_id, heartbeat_timeout_seconds=30, **by_hand
+            coordinator,
+            processes,
+            process_id,
+            initialization_timeout=JOIN_SECONDS,
+            heartbeat_timeout_seconds=30,
+            **by_hand,
         )
     except ValueError as error:
         raise UserError(

@@ -9,11 +9,12 @@ import jax
 import numpy as np
 
 from seldjax.data.sampling import Stream
+from seldjax.errors import UserError, first_line
 from seldjax.metrics.report import Report
 from seldjax.training import selection
 from seldjax.training.config import CANDIDATES, TrainConfig
 from seldjax.training.inference import Models
-from seldjax.training.loader import Call, Loader, training_calls
+from seldjax.training.loader import Arrays, Call, Loader, training_calls
 from seldjax.training.mesh import Devices
 from seldjax.training.state import TrainerState, concatenate, in_groups, replicas_in
 from seldjax.training.step import make_train_step
@@ -35,13 +36,9 @@ class Trainer:
     ) -> None:
         self.task, self.train_config, self._streams = task, train_config, streams
         self.step = int(state.train_state.step[0])
-        replicas = replicas_in(state)
-        most = replicas if task.backend.stack_replicas else 1
-        for size in (size for size in range(most, 0, -1) if replicas % size == 0):
-            self.devices = devices.spread(size)
-            self._place(in_groups(state, size), streamed=streamed)
-            if size == 1 or self._fits():
-                break
+        self._residents: list[Arrays] = []
+        self._groups: list[TrainerState] = []
+        self._place_largest_groups(state, devices, streamed=streamed)
         replicated = self.devices.sharding()
         self._snapshot = jax.jit(
             functools.partial(selection.snapshot, train_config=train_config),
@@ -53,6 +50,31 @@ class Trainer:
             donate_argnums=0,
         )
         self._replicate = jax.jit(lambda tree: tree, out_shardings=replicated)
+
+    def _place_largest_groups(
+        self, state: TrainerState, devices: Devices, *, streamed: bool
+    ) -> None:
+        replicas = replicas_in(state)
+        most = replicas if self.task.backend.stack_replicas else 1
+        for size in (size for size in range(most, 0, -1) if replicas % size == 0):
+            self.devices = devices.spread(size)
+            try:
+                self._place(in_groups(state, size), streamed=streamed)
+                if size == 1 or self._fits():
+                    return
+            except jax.errors.JaxRuntimeError as error:
+                # A TPU's compiler refuses what does not fit, where a GPU's only reports its size.
+                if "RESOURCE_EXHAUSTED" not in str(error):
+                    raise
+                if size == 1:
+                    raise UserError(
+                        f"Training does not fit in the device's memory ({first_line(error)}).\n"
+                        "Lower train.batch_size or train.window"
+                        f"{'' if streamed else ', or set data.stream=True'}."
+                    ) from error
+            # Now, or the next try would hold the store twice.
+            for array in jax.tree.leaves((self._residents, self._groups)):
+                array.delete()
 
     def _place(self, groups: list[TrainerState], *, streamed: bool) -> None:
         devices, streams = self.devices, self._streams

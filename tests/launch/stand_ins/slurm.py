@@ -17,7 +17,7 @@ REFERENCE = {
     "sbatch": r"--job-name=\w+|--(nodes|ntasks-per-node|cpus-per-task)=\d+|--gres=gpu:\d+"
     r"|--mem-per-cpu=\d+[KMGT]|--time=[\d:]+|--requeue|--open-mode=(append|truncate)"
     r"|--signal=([RB]:)?\w+(@\d+)?",
-    "srun": r"--cpus-per-task=\d+|--kill-on-bad-exit(=[01])?",
+    "srun": r"--cpus-per-task=\d+|--kill-on-bad-exit(=[01])?|--wait=\d+",
     "scancel": r"--signal=\w+",
     "scontrol": r"",
 }
