@@ -33,8 +33,14 @@ class State(Enum):
     WAITING = "waiting for capacity"
     RUNNING = "running"
     PREEMPTED = "preempted"
+    NO_CAPACITY = "refused for lack of capacity"
+    FAULTY = "lost to an error of Google's"
     DOWN = "down"
     ABSENT = "deleted"
+
+
+# The failures that may pass, by their google.rpc.Code: RESOURCE_EXHAUSTED, INTERNAL, UNAVAILABLE.
+FAILURES = {8: State.NO_CAPACITY, 13: State.FAULTY, 14: State.FAULTY}
 
 
 @dataclass(frozen=True)
@@ -120,7 +126,8 @@ class QueuedResource(Machine):
             case {"state": "SUSPENDING" | "SUSPENDED"} as state:
                 return State.DOWN if state.get("stateInitiator") == "USER" else State.PREEMPTED, ""
             case {"state": "FAILED" | "DELETING"} as state:
-                return State.DOWN, state.get("failedData", {}).get("error", {}).get("message", "")
+                error = state.get("failedData", {}).get("error", {})
+                return FAILURES.get(error.get("code"), State.DOWN), error.get("message", "")
         return State.WAITING, ""
 
 

@@ -1,4 +1,4 @@
-"""Creates a job's TPU, recreates it after preemption, and deletes it at the end.
+"""Creates a job's TPU, recreates it when Google takes it away, and deletes it at the end.
 
 This runs on the supervisor VM. It is the only code that creates TPUs, so if it cannot start,
 there is none to pay for.
@@ -23,9 +23,9 @@ GRACE_SECONDS = float(os.environ.get("SELDJAX_GRACE_SECONDS", "180"))
 BOOT_SECONDS = 10 * GRACE_SECONDS
 MAX_ERRORS = 10  # in a row, from gcloud
 
-PREEMPTED = "preempted"
+RECREATED_AFTER = (State.PREEMPTED.value, State.FAULTY.value)
 OUT_OF_TIME = "stopped: --hours ran out"
-NO_CAPACITY = ("RESOURCE_POOL_EXHAUSTED", "does not have enough resources")
+NO_CAPACITY = ("RESOURCE_POOL_EXHAUSTED", "does not have enough resources", "no more capacity")
 
 
 class Attempt:
@@ -34,7 +34,7 @@ class Attempt:
     def __init__(self, job: Job, progress: Progress):
         self.job, self.progress = job, progress
         self.tpu = tpu_for(job, progress.attempt)
-        self.created = False
+        self.created = self.was_refused = False
         self.last_healthy = self.last_heard = time.monotonic()
 
     def watch(self) -> str:
@@ -71,7 +71,13 @@ class Attempt:
         if reports == {"0"} or (for_good and "running" not in reports):
             return self.explain(codes)
         if not for_good and (state is State.PREEMPTED or "rebooted" in reports):
-            return PREEMPTED
+            return State.PREEMPTED.value
+        if state is State.NO_CAPACITY and not reports:
+            self.withdraw(reason)
+            return None
+        if not for_good and state in (State.NO_CAPACITY, State.FAULTY):
+            self.note(reason)
+            return State.FAULTY.value
 
         now = time.monotonic()
         if not codes and state in (State.WAITING, State.RUNNING):
@@ -95,6 +101,13 @@ class Attempt:
         else:
             self.created = True
             self.last_healthy = self.last_heard = time.monotonic()
+
+    def withdraw(self, reason: str) -> None:
+        """Deletes a request that found no capacity. Nothing ran, so the same one is made again."""
+        if not self.was_refused:  # once, since it may go on for hours
+            self.note(f"{State.NO_CAPACITY.value}, so asking again. {reason}")
+        delete_all(existing_tpus, self.job)
+        self.created, self.was_refused = False, True
 
     def explain(self, codes: set[str]) -> str:
         if codes == {"0"}:
@@ -133,13 +146,13 @@ def supervise(job: Job) -> None:
         while not progress.over:
             attempt = Attempt(job, progress)
             outcome = attempt.watch()
-            if outcome == PREEMPTED and progress.attempt < job.restarts:
-                delete_all(existing_tpus, job)  # a preempted request stays until deleted
+            if outcome in RECREATED_AFTER and progress.attempt < job.restarts:
+                delete_all(existing_tpus, job)  # a preempted or failed request stays until deleted
                 progress.attempt += 1
             else:
                 progress.over = True
-                if outcome == PREEMPTED:
-                    outcome = f"stopped: preempted, and all {job.restarts} --restarts are used"
+                if outcome in RECREATED_AFTER:
+                    outcome = f"stopped: {outcome}, and all {job.restarts} --restarts are used"
             attempt.note(outcome)
     finally:
         if not job.keep or job.stop_requested():

@@ -126,7 +126,7 @@ def launched_jobs(workdir: str) -> list[Job]:
 
 def pack_code() -> bytes:
     buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w:gz", dereference=True) as archive:
+    with tarfile.open(fileobj=buffer, mode="w:gz", compresslevel=6, dereference=True) as archive:
         for name in UPLOADED:
             archive.add(CHECKOUT / name, name, filter=skip_hidden)
     return buffer.getvalue()
@@ -169,13 +169,14 @@ def check_train_flags(flags: list[str]) -> list[str]:
     parser = argparse.ArgumentParser("after --", add_help=False, allow_abbrev=False)
     parser.add_argument("--config", required=True)
     known, others = parser.parse_known_args(flags)
-    file, colon, variant = known.config.partition(":")
-    if file.endswith(".py"):
+    config = known.config
+    if match := re.fullmatch(r"(.*\.py)(:.*)?", config):  # a path on Windows has a colon too
+        file, variant = match.groups("")
         path = Path(file).resolve()
         if not path.is_file() or not any(path.is_relative_to(CHECKOUT / top) for top in UPLOADED):
             raise LaunchError(f"--config {file} would not reach the TPU. Put it in configs/.")
-        file = path.relative_to(CHECKOUT).as_posix()
-    return [f"--config={file}{colon}{variant}", *others]
+        config = path.relative_to(CHECKOUT).as_posix() + variant
+    return [f"--config={config}", *others]
 
 
 def bucket_url(text: str) -> str:
@@ -207,7 +208,9 @@ def make_parser() -> argparse.ArgumentParser:
     add("--tpu", required=True, help="v6e-8, v5p-32, ..., or on Compute Engine ct6e-standard-4t")
     add("--data", type=bucket_url, action="append", default=[], help="dataset; repeat to add more")
     add("--spot", action="store_true", help="cheaper, but may be preempted")
-    add("--restarts", type=int, default=10, help="most recreations after preemption (10)")
+    add(
+        "--restarts", type=int, default=10, help="most recreations after preemption or a fault (10)"
+    )
     add("--hours", type=float, default=24, help="save and stop this long after launch (24)")
     add("--keep", action="store_true", help="leave the TPU running, and billing, at the end")
     add("--service-account", help="default: seldjax@PROJECT.iam.gserviceaccount.com")

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-STAND_INS = {"gcloud": "gcloud", "uv": "uv", "trainer": "trainer", "python": "trainer"}
-STAND_INS |= dict.fromkeys(("sbatch", "srun", "scancel", "scontrol"), "slurm")
-REAL_TOOLS = ("bash", "cp", "date", "dirname", "gzip", "mkdir", "realpath", "sleep", "tar")
+STAND_INS = {"gcloud": "gcloud.sh", "uv": "uv.sh", "trainer": "trainer.py", "python": "trainer.py"}
+STAND_INS |= dict.fromkeys(("sbatch", "srun", "scancel", "scontrol"), "slurm.py")
+REAL_TOOLS = ("bash", "cp", "date", "dirname", "gzip", "ln", "mkdir", "realpath", "sleep", "tar")
 
 
 @pytest.fixture
@@ -21,8 +21,9 @@ def tools(tmp_path):
         (folder / name).symlink_to(shutil.which(name))
     (folder / "python3").symlink_to(Path(sys.executable).resolve())
     for name, source in STAND_INS.items():
-        code = (Path(__file__).parent / "stand_ins" / f"{source}.py").read_text()
-        (folder / name).write_text(f"#!{folder / 'python3'} -IS\n{code}")
+        code = (Path(__file__).parent / "stand_ins" / source).read_text()
+        program = "bash" if source.endswith(".sh") else "python3 -IS"
+        (folder / name).write_text(f"#!{folder}/{program}\n{code}")
         (folder / name).chmod(0o755)
     return folder
 

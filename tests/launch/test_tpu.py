@@ -10,19 +10,21 @@ from pathlib import Path
 
 import pytest
 
+from tests.launch.fake_cloud import FakeCloud, RefusedError
+
 CHECKOUT = Path(__file__).parents[2]
 WORKDIR = "gs://bucket/it's a $run"
 POD, ONE_HOST, COMPUTE_ENGINE = "v4-16", "v6e-8", "ct6e-standard-4t"
 NEVER = "600"  # a grace that no test outlasts
 
 
-class Cloud:
+class Cloud(FakeCloud):
     """The user's terminal, and Google's side of things."""
 
     def __init__(self, root, tools, wait_for):
-        self.root, self.tools, self.wait_for = root, tools, wait_for
+        super().__init__(root, {"PATH": str(tools), "HOME": str(root)})
+        self.tools, self.wait_for = tools, wait_for
         self.workdir = root / "gs" / WORKDIR.removeprefix("gs://")
-        self.env = {"PATH": str(tools), "HOME": str(root), "FAKE_CLOUD": str(root)}
         self.env |= {"SELDJAX_POLL_SECONDS": "0.05", "SELDJAX_GRACE_SECONDS": NEVER}
 
     def cli(self, command, *arguments, code=0):
@@ -40,9 +42,6 @@ class Cloud:
         if output.startswith("Launched"):
             self.name = output.split()[1].rstrip(".")
         return output
-
-    def gcloud(self, *arguments):
-        subprocess.run([self.tools / "gcloud", *arguments], env=self.env, check=True)
 
     def host(self, attempt=0, index=0):
         return self.root / "hosts" / f"{self.name}-{attempt}-w{index}"
@@ -63,27 +62,26 @@ class Cloud:
 
     def set_state(self, attempt, **state):
         name = f"{self.name}-{attempt}"
-        self.gcloud("stand-in:power-off", f"{name}-w*")
-        self.put(f"queued-resources/{name}", json.dumps({"name": name, "state": state}))
+        self.power_off(f"{name}-w")
+        self.rows["queued-resources"][name]["state"] = state
 
     def preempt(self, attempt=0):
         self.trainer(attempt)
         self.set_state(attempt, state="SUSPENDED", stateInitiator="SERVICE")
 
     def fail(self, command, message, times):
-        for index in range(times):
-            self.put(f"faults/{command}/{index}", message)
+        self.faults[command] += [message] * times
 
     def machines(self):
-        kinds = ("instances", "queued-resources")
-        return sorted(path.name for kind in kinds for path in self.root.glob(f"{kind}/*"))
+        with self.lock:
+            return sorted([*self.rows["instances"], *self.rows["queued-resources"]])
 
     def tpus_requested(self):
-        calls = map(json.loads, (self.root / "calls").read_text().splitlines())
-        return [flags for verb, names, flags in calls if "create" in verb and names != [self.name]]
+        created = [(names, flags) for verb, names, flags in self.calls if "create" in verb]
+        return [flags for names, flags in created if names != [self.name]]
 
     def polls(self):
-        return (self.root / "calls").read_text().count("queued-resources list")
+        return sum(command.endswith("queued-resources list") for command, _, _ in self.calls)
 
     def outcome(self):
         """What `status` says once every machine is gone."""
@@ -95,8 +93,7 @@ class Cloud:
 def cloud(tmp_path, tools, wait_for):
     cloud = Cloud(tmp_path, tools, wait_for)
     yield cloud
-    while list(tmp_path.glob("hosts/*/pid")):
-        cloud.gcloud("stand-in:power-off", "*")
+    cloud.close()
 
 
 def test_a_pod_trains_with_the_users_text_intact_and_is_deleted(cloud, awkward_text):
@@ -144,9 +141,9 @@ def test_restarts_are_bounded_even_if_the_supervisor_reboots(cloud):
     cloud.run(ONE_HOST, "--spot", "--restarts=1")
     cloud.preempt()
     cloud.trainer(attempt=1)
-    cloud.gcloud("stand-in:power-off", f"{cloud.name}-w0")
-    cloud.gcloud("stand-in:boot", cloud.name, "0")
-    cloud.put("tpu-vm/node", json.dumps({"name": f"{cloud.name}-1", "state": "PREEMPTED"}))
+    cloud.power_off(f"{cloud.name}-w0")
+    cloud.boot(cloud.name, 0)
+    cloud.rows["tpu-vm"]["node"] = {"name": f"{cloud.name}-1", "state": "PREEMPTED"}
     assert "--restarts are used" in cloud.outcome()
     assert len(cloud.tpus_requested()) == 2
 
@@ -156,7 +153,7 @@ def test_compute_engine_waits_for_capacity_after_preemption(cloud):
     assert "--distributed" not in cloud.trainer()["arguments"]
     cloud.fail("instances create", "code: ZONE_RESOURCE_POOL_EXHAUSTED", times=2)
     operation = {"name": "event-1", "operationType": "compute.instances.preempted"}
-    cloud.put("operations/1", json.dumps(operation | {"targetLink": f"instances/{cloud.name}-0"}))
+    cloud.rows["operations"]["1"] = operation | {"targetLink": f"instances/{cloud.name}-0"}
     cloud.gcloud("compute", "instances", "delete", f"{cloud.name}-0")
     cloud.end(0, attempt=1)
     outcome = cloud.outcome()
@@ -167,11 +164,38 @@ def test_compute_engine_waits_for_capacity_after_preemption(cloud):
     assert 24 * 3600 < int(flags["--max-run-duration"].rstrip("s")) < 25 * 3600
 
 
+def failed(code, message):
+    return {"state": "FAILED", "failedData": {"error": {"code": code, "message": message}}}
+
+
+def test_a_request_that_fails_for_lack_of_capacity_is_made_again_and_uses_no_restart(cloud):
+    cloud.first_states = [failed(8, f"There is no more capacity [EID: {n}]") for n in range(3)]
+    cloud.run(ONE_HOST, "--restarts=0")
+    cloud.end(0)
+    outcome = cloud.outcome()
+    assert "finished" in outcome
+    assert outcome.count("no more capacity") == 1
+    assert len(cloud.tpus_requested()) == 4
+
+
+@pytest.mark.parametrize(
+    ("code", "grace", "requests", "expected"),
+    [(13, NEVER, 2, "--restarts are used"), (3, "0.02", 1, "stopped")],
+)
+def test_googles_own_errors_alone_earn_a_restart(cloud, code, grace, requests, expected):
+    cloud.first_states = [failed(code, "The reason")] * 3
+    cloud.run(ONE_HOST, "--restarts=1", grace=grace)
+    outcome = cloud.outcome()
+    assert expected in outcome
+    assert "The reason" in outcome
+    assert len(cloud.tpus_requested()) == requests
+
+
 def test_a_host_rebooted_by_maintenance_restarts_the_run(cloud):
     cloud.run(ONE_HOST)
     cloud.trainer()
-    cloud.gcloud("stand-in:power-off", cloud.host().name)
-    cloud.gcloud("stand-in:boot", f"{cloud.name}-0", "0")
+    cloud.power_off(cloud.host().name)
+    cloud.boot(f"{cloud.name}-0", 0)
     cloud.trainer(attempt=1)
 
 
@@ -221,7 +245,7 @@ def test_without_its_supervisor_a_tpu_saves_at_the_deadline_and_deletes_itself(c
     cloud.gcloud("compute", "instances", "delete", cloud.name)
     assert "supervisor is gone" in cloud.cli("status")
     # Start the host afresh, with a clock that the test can move on.
-    cloud.gcloud("stand-in:power-off", cloud.host().name)
+    cloud.power_off(cloud.host().name)
     report = cloud.workdir / "launch" / cloud.name / "0" / cloud.host().name
     report.unlink()
     (cloud.host() / "trainer.json").unlink()
@@ -231,7 +255,7 @@ def test_without_its_supervisor_a_tpu_saves_at_the_deadline_and_deletes_itself(c
     cloud.put("bin/date", f'#!{cloud.tools}/bash\necho "$(<"$FAKE_CLOUD/now")"')
     (cloud.tools / "date").chmod(0o755)
     cloud.env["SELDJAX_GRACE_SECONDS"] = "0"
-    cloud.gcloud("stand-in:boot", f"{cloud.name}-0", "0")
+    cloud.boot(f"{cloud.name}-0", 0)
     cloud.trainer()
     cloud.put("now", str(deadline))
     assert "No machine" in cloud.outcome()
@@ -244,7 +268,7 @@ def test_delete_stops_for_good_and_spares_what_it_did_not_create(cloud):
     pid = cloud.trainer()["pid"]
     others = sorted(["colleagues-tpu", f"{cloud.name}-0-copy"])
     for name in others:
-        cloud.put(f"queued-resources/{name}", json.dumps({"name": name}))
+        cloud.rows["queued-resources"][name] = {"name": name}
     assert "still using" in cloud.run(ONE_HOST, code=2)
     assert len(cloud.cli("delete", "--dry-run").splitlines()) == 2
     os.kill(pid, 0)  # raises if the dry run ended the trainer
@@ -255,7 +279,7 @@ def test_delete_stops_for_good_and_spares_what_it_did_not_create(cloud):
 
 
 def test_ctrl_c_during_the_launch_deletes_what_was_created(cloud):
-    (cloud.root / "ctrl-c").touch()
+    cloud.ctrl_c = True
     cloud.run(ONE_HOST, code=130)
     assert "No machine" in cloud.outcome()
 
@@ -277,7 +301,7 @@ def test_a_dry_run_prints_commands_and_calls_nothing(cloud, tpu):
     assert verbs == ["cp", "cp", "create", "create", "delete"]
     assert commands[0][4].startswith(f"{WORKDIR}/launch/")
     assert " --config=seldjax/errors.py:small" in output
-    assert not (cloud.root / "calls").exists()
+    assert not cloud.calls
 
 
 @pytest.mark.parametrize(
@@ -301,5 +325,5 @@ def test_mistakes_are_refused_before_anything_is_created(cloud, options, flags, 
 
 def test_the_stand_in_refuses_flags_that_gcloud_lacks(cloud):
     cloud.gcloud("compute", "instances", "list", "--zones=z")
-    with pytest.raises(subprocess.CalledProcessError):
+    with pytest.raises(RefusedError, match="unrecognized"):
         cloud.gcloud("compute", "instances", "list", "--zone=z")
