@@ -12,7 +12,7 @@ from ml_collections import ConfigDict
 
 from seldjax.configs import from_plain
 from seldjax.errors import UserError
-from seldjax.formats.buckets import in_bucket, reaching
+from seldjax.formats.buckets import configure_gcsfs, in_bucket, reaching
 from seldjax.formats.files import replacing
 from seldjax.parts import PartRecord
 
@@ -40,10 +40,8 @@ class RunFolder:
         text = os.fspath(workdir)
         if not text or ("://" in text and not in_bucket(text)):
             raise UserError(f"--workdir is {text!r}. Give a folder, or gs://BUCKET/FOLDER.")
-        if in_bucket(text):  # other processes write there, so listings go stale
-            import fsspec.config
-
-            fsspec.config.conf.setdefault("gcs", {}).setdefault("use_listings_cache", False)
+        if in_bucket(text):
+            configure_gcsfs()
         # Orbax needs absolute paths, and pathlib would mangle a bucket's.
         return cls(epath.Path(text if "://" in text else Path(text).expanduser().resolve()))
 

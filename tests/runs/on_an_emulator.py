@@ -10,12 +10,14 @@ import signal
 import threading
 import urllib.parse
 
+import numpy as np
 import pytest
 from gcp_storage_emulator.handlers.buckets import create_bucket
 from gcp_storage_emulator.server import RequestHandler
 from gcp_storage_emulator.storage import Storage
 
 from tests.support import finish, start, tiny_flags
+from tests.training.test_devices import losses, two_hosts
 
 BUCKET = "bucket"
 
@@ -121,21 +123,41 @@ def test_a_run_killed_while_saving_ends_as_one_left_alone(emulator, datasets, tm
 
     def killed_at(method, part_of_name):
         emulator.kill_at(method, part_of_name, process := train())
-        output = finish(process, -signal.SIGKILL)
-        print(output, emulator.names("my run/"))
-        return output
+        return finish(process, -signal.SIGKILL)
 
     # Among the first checkpoint's arrays, at a later one's last write, and in an old one's removal.
     killed_at("create_file", "checkpoints/1/state/manifest.ocdbt")
     assert "Training for" in killed_at("create_file", "checkpoints/3/commit_success.txt")
     assert "Resuming at step 2" in killed_at("delete_file", "checkpoints/2/state/")
-    output = finish(train())
-    print(output, emulator.names("my run/"))
-    assert "Resuming at step 4" in output
+    assert "Resuming at step 4" in finish(train())
 
     assert {name.split("/")[2] for name in emulator.names("my run/checkpoints/")} == {"5", "6"}
     for name in ("history.jsonl", "metrics.json", "decoder.json"):
         assert emulator.read(f"my run/{name}") == (tmp_path / "alone" / name).read_text()
+
+
+def test_two_hosts_resume_after_one_is_killed_while_saving(
+    emulator, datasets, tmp_path, monkeypatch
+):
+    more = {"train.checkpoint_seconds": 0, "train.steps": 3}
+    flags = tiny_flags("seld", datasets["seld"], more)
+    finish(start(*flags, "--workdir", tmp_path))
+    flags += ["--workdir", f"gs://{BUCKET}/pod"]
+    # As launch/worker.sh sets it.
+    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", f"gs://{BUCKET}/compiled")
+
+    first, second = two_hosts(*flags)
+    try:
+        emulator.kill_at("create_file", "checkpoints/2/state/manifest.ocdbt", first)
+        finish(first, -signal.SIGKILL)
+    finally:
+        second.kill()
+    output, _ = map(finish, two_hosts(*flags))
+
+    assert "Resuming at step 1" in output
+    assert emulator.names("compiled/")
+    rows = map(json.loads, emulator.read("pod/history.jsonl").splitlines())
+    np.testing.assert_allclose([row["loss"] for row in rows], losses(tmp_path), atol=1e-4)
 
 
 @pytest.mark.parametrize(("bucket", "refusal"), [(BUCKET, 401), (BUCKET, 403), ("absent", None)])
@@ -143,7 +165,6 @@ def test_a_bucket_that_cannot_be_used_is_explained(emulator, datasets, bucket, r
     emulator.refusal = refusal
     flags = tiny_flags("seld", datasets["seld"])
     output = finish(start(*flags, "--workdir", f"gs://{bucket}/run"), code=2)
-    print(output)
     assert f"Could not use gs://{bucket}/run" in output
     assert "gcloud auth application-default login" in output
     assert "Traceback" not in output
