@@ -25,9 +25,7 @@ Place = str | os.PathLike
 
 
 def _finished(workdir: Place) -> Run:
-    folder = RunFolder.at(workdir)
-    folder.read_config()  # says so if this is no run at all
-    require(folder.has(METRICS), f"{folder} has not finished. Run its command again first.")
+    RunFolder.at(workdir).refuse_unfinished()
     return load(workdir, every_replica=True)
 
 

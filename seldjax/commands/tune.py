@@ -14,7 +14,7 @@ from seldjax.errors import require
 from seldjax.formats.identity import digest
 from seldjax.metrics.report import Scores
 from seldjax.runs.evaluation import SplitOutputs
-from seldjax.runs.folder import DATA, DECODER, METRICS, RunFolder, json_text
+from seldjax.runs.folder import DATA, DECODER, RunFolder, json_text
 from seldjax.runs.lock import locked
 from seldjax.runs.run import load
 
@@ -36,9 +36,9 @@ def tune(
     for goal, least in goals.items():
         require(0 < least <= 1, f"--{goal} is {least}, but must be above 0 and at most 1.")
     folder = RunFolder.at(workdir)
-    folder.read_config()  # says so if this is no run at all
+    folder.read_config()  # or the lock would make a folder that is no run
     with locked(folder):
-        require(folder.has(METRICS), f"{folder} has not finished. Run its command again first.")
+        folder.refuse_unfinished()
         run = load(workdir)
         held = run.outputs_on_split(data, "val")
         decoder = _meeting(held, *goals.popitem()) if goals else _for_f1(held)

@@ -87,7 +87,7 @@ def find_sed(root: Path, **fields: Any) -> Dataset:
 
     def list_root(folder: Folder, needed: Collection[str] = ("train",)) -> Listing:
         if desed.recognises(folder):
-            return desed.list_desed(folder, needed, request.min_confidence)
+            return desed.list_desed(folder, needed, request)
         return custom.list_sed(folder, request)
 
     # Class names that come from the tables must not depend on the splits asked for.

@@ -7,7 +7,7 @@ import numpy as np
 
 from seldjax import limits
 from seldjax.datasets.dataset import Recording, spread
-from seldjax.datasets.summary import spans_of
+from seldjax.datasets.labels import spans_of
 from seldjax.events import Spans
 from seldjax.formats.audio_sources import Reader, open_audio
 

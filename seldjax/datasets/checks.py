@@ -8,7 +8,7 @@ import numpy as np
 from seldjax import microphones
 from seldjax.datasets.dataset import Dataset, Recording, spread
 from seldjax.datasets.directions import check_directions
-from seldjax.datasets.summary import events_of, late_labels, spans_of, tags_of
+from seldjax.datasets.labels import events_of, late_labels, spans_of, tags_of
 from seldjax.display.phrases import counted, some
 from seldjax.errors import UserError
 from seldjax.formats.audio import Channels

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from seldjax.datasets import excerpts, listing
+from seldjax.datasets.dataset import Request
 from seldjax.datasets.listing import Entry, Folder, Labels, Listing, TimedLabels, stem_of
 from seldjax.display.phrases import counted, some
 from seldjax.errors import UserError, require
@@ -44,9 +45,7 @@ def recognises(folder: Folder) -> bool:
     return any(map(_TABLE.fullmatch, folder.texts))
 
 
-def list_desed(
-    folder: Folder, needed: Collection[str], min_confidence: float | None = None
-) -> Listing:
+def list_desed(folder: Folder, needed: Collection[str], request: Request) -> Listing:
     """Lists DESED's clips. It reads only the tables that can have clips in the `needed` splits."""
     audio = listing.without_resampled_copies(folder.audio)
     clips: dict[str, dict[str, str]] = collections.defaultdict(dict)  # by folder and stem
@@ -54,7 +53,7 @@ def list_desed(
         parent, _, file = name.rpartition("/")
         if (other := clips[parent].setdefault(stem_of(file), name)) != name:
             raise UserError(f"{folder.root / other} and {file} are one clip. Keep one of them.")
-    sets, notes = _find_sets(folder, clips.keys())
+    sets, notes = _find_sets(folder, clips.keys(), request)
     lacking = [split for split in ("val", "test") if all(s.split != split for s in sets)]
     spare_for = {"weak": ("val",), "strong": tuple(lacking), "unlabeled": ()}
 
@@ -67,7 +66,7 @@ def list_desed(
         unlisted -= set(in_folder.values())
         if not {s.split, *spare}.intersection(needed):
             continue
-        rows = _read_table(s, folder.classes, labels, min_confidence)
+        rows = _read_table(s, folder.classes, labels, request.min_confidence)
         stems = {file: stem_of(file.rpartition("/")[2]) for file in rows}
         listed = set(stems.values())
         extra = {
@@ -103,7 +102,9 @@ def list_desed(
     return _summarise(folder, entries, labels, notes, needs_test="test" in lacking)
 
 
-def _find_sets(folder: Folder, audio_folders: Collection[str]) -> tuple[list[_Set], list[str]]:
+def _find_sets(
+    folder: Folder, audio_folders: Collection[str], request: Request
+) -> tuple[list[_Set], list[str]]:
     sets: dict[str, _Set] = {}
     notes = []
     # DESED's own script links folders and tables to a second place.
@@ -125,7 +126,9 @@ def _find_sets(folder: Folder, audio_folders: Collection[str]) -> tuple[list[_Se
         elif not table.samefile(sets[prefix].table):
             raise UserError(f"{sets[prefix].table} and {table} are the same set. Keep one of them.")
     # Papers report on the validation set. The public one, which needs no YouTube, stands in for it.
-    if "validation" in sets:
+    # A saved run that held its test clips out of training keeps them.
+    tested_on = (request.recorded or {}).get("test", ())
+    if "validation" in sets or any(name.startswith("train/") for name in tested_on):
         sets.pop(_PUBLIC, None)
     elif _PUBLIC in sets:
         notes.append("With no validation clips, the public evaluation set is the test split.")

@@ -7,7 +7,7 @@ import numpy as np
 
 from seldjax.datasets.bands import Band, class_bands
 from seldjax.datasets.dataset import Recording
-from seldjax.datasets.summary import events_of, tags_of
+from seldjax.datasets.labels import events_of, tags_of
 from seldjax.metrics.intersection import merge_overlaps
 
 

@@ -12,12 +12,11 @@ import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import filelock
-
 from seldjax.downloads.catalogue import SOURCES, Archive
 from seldjax.downloads.unpack import unpack
 from seldjax.errors import UserError, require
 from seldjax.formats.files import UNFINISHED, find_files, replacing
+from seldjax.formats.locks import HeldError, exclusive
 
 
 class Destination:
@@ -51,12 +50,11 @@ class Destination:
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         """Keeps other downloads out of the folder for a `with` block, or refuses."""
-        self._hidden.mkdir(parents=True, exist_ok=True)
         try:
-            with filelock.FileLock(self._hidden / "lock", blocking=False):
+            with exclusive(self._hidden / "lock", wait=False):
                 self._files = self._read_journal()
                 yield
-        except filelock.Timeout:
+        except HeldError:
             raise UserError(f"Another download is writing in {self.root}. Wait for it.") from None
 
     def missing_files(self, archive: Archive) -> list[str]:

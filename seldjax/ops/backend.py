@@ -108,6 +108,13 @@ def default_backend() -> Backend:
     if folder := jax.config.values["jax_compilation_cache_dir"]:
         drop_damaged_programs(folder)
     backend = BACKENDS.get(jax.default_backend(), Backend())
-    # The kernels are sized for the H100 and H200, and have run on no other.
-    is_hopper = getattr(jax.local_devices()[0], "compute_capability", None) == "9.0"
-    return backend if is_hopper else dataclasses.replace(backend, kernels=())
+    return for_card(backend, getattr(jax.local_devices()[0], "compute_capability", None))
+
+
+def for_card(backend: Backend, capability: str | None) -> Backend:
+    """Leaves out of a GPU's backend what a card of this CUDA compute capability lacks."""
+    if capability != "9.0":  # the kernels are sized for the H100 and H200, and have run on no other
+        backend = dataclasses.replace(backend, kernels=())
+    if str(capability).startswith(("5.", "6.", "7.")):  # such as Colab's T4, which has no bfloat16
+        backend = dataclasses.replace(backend, dtype=jnp.float32)
+    return backend

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from seldjax.datasets.dataset import Recording
-from seldjax.datasets.summary import events_of, tags_of
+from seldjax.datasets.labels import events_of, tags_of
 from seldjax.decoding.detections import Detections
 from seldjax.metrics.report import Report, heading
 from seldjax.runs.workspace import Workspace

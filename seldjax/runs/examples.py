@@ -13,7 +13,7 @@ import soxr
 from seldjax.data.store import overview
 from seldjax.data.threads import in_threads
 from seldjax.datasets.dataset import Recording
-from seldjax.datasets.summary import spans_of
+from seldjax.datasets.labels import spans_of
 from seldjax.decoding.detections import Detections
 from seldjax.events import Spans
 from seldjax.formats import audio

@@ -117,6 +117,12 @@ class RunFolder:
 
         return self.read_json(CONFIG, parse)
 
+    def refuse_unfinished(self) -> None:
+        """Refuses a folder that is no run, or whose run has not been scored yet."""
+        self.read_config()
+        if not self.has(METRICS):
+            raise UserError(f"{self} has not finished. Run its command again first.")
+
     def refuse_foreign_files(self) -> None:
         """Refuses a folder in which a new run would overwrite what something else left."""
         with reaching(self.path):

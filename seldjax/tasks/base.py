@@ -21,7 +21,7 @@ from seldjax.data.sampling import Focus, Stream
 from seldjax.data.store import Column, Store, label_frames
 from seldjax.data.threads import in_threads
 from seldjax.datasets.dataset import Dataset, Recording
-from seldjax.datasets.summary import events_of
+from seldjax.datasets.labels import events_of
 from seldjax.decoding.detections import Detections
 from seldjax.errors import UserError
 from seldjax.events import Event, Spans

@@ -10,7 +10,7 @@ import numpy as np
 from seldjax.data.store import Column
 from seldjax.data.targets import activity_labels
 from seldjax.datasets.dataset import Recording
-from seldjax.datasets.summary import events_of
+from seldjax.datasets.labels import events_of
 from seldjax.decoding import sed as decoding
 from seldjax.decoding.detections import Detections
 from seldjax.events import Event, FrameScores, Spans

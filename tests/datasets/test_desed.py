@@ -110,6 +110,14 @@ def test_the_public_evaluation_set_is_tested_on_only_without_the_validation_set(
     assert names(find_sed(root), "test") == ["eval/public/00.wav", "eval/public/01.wav"]
 
 
+def test_a_saved_run_keeps_its_test_clips_beside_the_public_set(root, add, names):
+    shutil.rmtree(root / "audio/validation")
+    before = find_sed(root)
+    recorded = {split: names(before, split) for split in before.splits}
+    add("eval/public", "eval/public", clips=2)
+    assert names(find_sed(root, recorded=recorded), "test") == recorded["test"] != []
+
+
 def test_nothing_to_test_on(add, tmp_path):
     add("train/weak", "train/weak")
     with pytest.raises(UserError, match="no strongly labelled clips"):

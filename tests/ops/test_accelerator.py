@@ -10,7 +10,7 @@ import pytest
 
 from seldjax import UserError
 from seldjax.ops import accelerator, nvidia
-from seldjax.ops.backend import default_backend
+from seldjax.ops.backend import BACKENDS, default_backend, for_card
 
 H100, V100 = ("NVIDIA H100", "580.65.06", "9.0"), ("Tesla V100", "580.65.06", "7.0")
 OLD_DRIVER, OLDER_DRIVER = ("NVIDIA A100", "535.104.05", "8.0"), ("Tesla T4", "470.57.02", None)
@@ -150,3 +150,18 @@ def test_a_tpu_that_is_idle_or_busy_stops(machine):
     machine.device = RuntimeError("Unable to initialize backend 'tpu': in use by process 12")
     assert "End any other process" in machine.refusal()
     assert "in use by process 12" in machine.refusal()
+
+
+@pytest.mark.parametrize(
+    ("capability", "bits", "has_kernels"),
+    [
+        ("7.0", 32, False),
+        ("7.5", 32, False),
+        ("8.0", 16, False),
+        ("9.0", 16, True),
+        ("10.0", 16, False),
+    ],
+)
+def test_a_card_gets_only_what_it_has(capability, bits, has_kernels):
+    backend = for_card(BACKENDS["gpu"], capability)
+    assert (jax.numpy.finfo(backend.dtype).bits, bool(backend.kernels)) == (bits, has_kernels)
