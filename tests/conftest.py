@@ -16,7 +16,7 @@ if "SELDJAX_TEST_CACHE" not in os.environ:
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
 # Tiny networks take far longer to compile than to run.
 _FLAGS = [
-    "--xla_backend_optimization_level=0",
+    "--xla_backend_optimization_level=1",
     "--xla_llvm_disable_expensive_passes=true",
     "--xla_cpu_parallel_codegen_split_count=1",
 ]
@@ -81,11 +81,10 @@ def scenes():
 def runs(datasets):
     """A tiny finished run of each task, trained enough to find events."""
     import seldjax
-    from tests.support import LONGER, optimised_steps, tiny
+    from tests.support import LONGER, tiny
 
     def of(task):
         config = tiny(task, datasets[task], LONGER)
-        with optimised_steps():
-            return seldjax.load(made_once(f"{task}-run", lambda to: seldjax.train(config, to)))
+        return seldjax.load(made_once(f"{task}-run", lambda to: seldjax.train(config, to)))
 
     return {task: of(task) for task in datasets}

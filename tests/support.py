@@ -1,22 +1,21 @@
 """Tiny configs, and other things that several test files need."""
 
-import contextlib
 import dataclasses
 import os
 import subprocess
 import sys
 from pathlib import Path
-from unittest import mock
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
 from benchmarks.systems import System
 from seldjax import get_config
 from seldjax.configs.fields import build
 from seldjax.features.spec import FeatureSpec
-from seldjax.ops.backend import BACKENDS, Backend, default_backend
+from seldjax.ops.backend import BACKENDS, default_backend
 from seldjax.runs import state as run_state
 from seldjax.training.mesh import Devices
 from seldjax.training.trainer import Trainer
@@ -55,6 +54,11 @@ LONGER = {
 }
 
 
+def slow(*values, **options):
+    """Marks one case of a test as `slow`, where another case covers the same code."""
+    return pytest.param(*values, marks=pytest.mark.slow, **options)
+
+
 def tiny_fields(task, root=None, more=None):
     return TINY[task] | ({"data.root": str(root)} if root else {}) | (more or {})
 
@@ -66,21 +70,6 @@ def tiny(task, root=None, more=None):
 def tiny_flags(task, root=None, more=None):
     fields = tiny_fields(task, root, more)
     return [f"--config={task}:demo", *(f"--config.{k}={v}" for k, v in fields.items())]
-
-
-@contextlib.contextmanager
-def optimised_steps():
-    """For tests that take hundreds of steps, which repay a slower compilation."""
-    jit = Backend.jit
-
-    def optimised(backend, function, **options):
-        if getattr(function, "__name__", "") == "train_step":
-            more = (*backend.compiler_options, ("xla_backend_optimization_level", 1))
-            backend = dataclasses.replace(backend, compiler_options=more)
-        return jit(backend, function, **options)
-
-    with mock.patch.object(Backend, "jit", optimised):
-        yield
 
 
 def start(*arguments, devices=1):

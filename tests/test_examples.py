@@ -27,6 +27,7 @@ def first_losses(ablation):
     return {run.history[0]["loss"] for run in ablation.runs.values()}
 
 
+@pytest.mark.slow
 def test_the_baseline_is_ablated_against_ours(example):
     ablation = example("dcase2024_baseline", "seld", {"train.steps": 2}, seeds=1)
     assert "DCASE 2024" in repr(ablation)
@@ -43,12 +44,14 @@ def test_the_baseline_has_its_published_size():
     assert sum(sizes) + 129 * 128 + 129 * 156 == 742_172  # with its two linear layers
 
 
+@pytest.mark.slow
 def test_a_new_loss_and_a_new_augmentation_each_change_training(example):
     assert (
         len(first_losses(example("loss_and_augmentation", "sed", {"train.steps": 2}, seeds=1))) == 3
     )
 
 
+@pytest.mark.slow
 def test_a_plain_loop_learns_directions(example, scenes):
     fields = {"data.root": str(scenes), "train.steps": 1000, "train.batch_size": 8}
     scores = example("own_loop", "seld", fields)
@@ -56,6 +59,7 @@ def test_a_plain_loop_learns_directions(example, scenes):
     assert scores["f"] > 0.4
 
 
+@pytest.mark.slow
 def test_the_pretrained_encoder_is_cached_and_heard(example, datasets):
     pytest.importorskip("transformers")
     few = {"train.steps": 2, "train.shares": (1, 0, 0)}

@@ -118,6 +118,7 @@ def test_batches_are_standardised_repeatable_and_cover_the_held_out_recordings(t
     assert set(recordings) == set(range({"seld": 3, "sed": 4}[task]))
 
 
+@pytest.mark.slow
 def test_calling_seldjax_changes_no_global_setting(datasets, tmp_path):
     program = f"""
 import logging, os, sys

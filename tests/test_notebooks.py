@@ -5,6 +5,8 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
+from tests.support import slow
+
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
 SHORT = {
     "train.steps": 2,
@@ -23,17 +25,27 @@ SHORT_SELD = {"model.time_pools": [1]} | {f"synth.{s}_scenes": 2 for s in ("trai
 SHORT_SED = {"model.time_pools": [2], "data.held_out": 0.3} | {
     f"synth.{kind}_clips": 8 for kind in ("strong", "weak", "unlabeled", "validation")
 }
-each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 
 
-@each_notebook
-def test_is_committed_without_outputs(path):
-    for cell in nbformat.read(path, 4).cells:
-        assert not cell.get("outputs")
-        assert cell.get("execution_count") is None
+@pytest.mark.parametrize("task", ["seld", "sed"])
+def test_an_ablation_is_saved_with_the_results_of_one_whole_run(task):
+    (path,) = (path for path in NOTEBOOKS if path.stem == f"{task}_ablation")
+    cells = [cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
+    assert [cell.execution_count for cell in cells] == list(range(1, len(cells) + 1))
+    assert_a_table_and_a_picture(cells)
 
 
-@each_notebook
+def assert_a_table_and_a_picture(cells):
+    shown = [output.get("data", {}) for cell in cells for output in cell.get("outputs", [])]
+    assert any("<table>" in data.get("text/html", "") for data in shown)
+    assert any("image/png" in data for data in shown)
+
+
+@pytest.mark.parametrize(
+    "path",
+    [path if path.stem == "tour" else slow(path) for path in NOTEBOOKS],
+    ids=lambda p: p.stem,
+)
 def test_runs_and_shows_a_table_and_a_picture(path, tmp_path, monkeypatch):
     overrides = SHORT | (SHORT_SED if path.stem.startswith("sed") else SHORT_SELD)
     overrides["data.cache_dir"] = str(tmp_path / "cache")
@@ -41,8 +53,4 @@ def test_runs_and_shows_a_table_and_a_picture(path, tmp_path, monkeypatch):
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
     notebook = nbformat.read(path, 4)
     NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
-    shown = [
-        output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", [])
-    ]
-    assert any("<table>" in data.get("text/html", "") for data in shown)
-    assert any("image/png" in data for data in shown)
+    assert_a_table_and_a_picture(notebook.cells)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
@@ -49,14 +49,18 @@ def _placed(tree: Any, devices: Devices, *axes: str | None) -> Any:
     return jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding), tree)
 
 
-def _system(name: str, replicas: int = 1, **forms: Any) -> System:
-    config = get_config(name, {"train.replicas": replicas})
+def _system(name: str, fields: Mapping[str, Any] = {}, **forms: Any) -> System:
+    config = get_config(name, fields)
     return System.of(config, dataclasses.replace(BACKEND, **forms), minutes=8)
 
 
-def step(name: str, *, gpus: int = 1, replicas: int = 1, **forms: Any) -> Any:
-    """Lowers a config's steps, with its data resident. `forms` changes the backend."""
-    task, streams, train_config, scaler = _system(name, replicas, **forms)
+def step(name: str, fields: Mapping[str, Any] = {}, *, gpus: int = 1, **forms: Any) -> Any:
+    """Lowers a config's steps, with its data resident.
+
+    `fields` changes the config, and `forms` the backend.
+    """
+    task, streams, train_config, scaler = _system(name, fields, **forms)
+    replicas = train_config.replicas
     devices, host = _devices(gpus).spread(replicas), Devices.of(jax.devices()[:1])
     loaders = [Loader.of(stream.store, host, streamed=False) for stream in streams]
     rows = [len(devices.own_rows(np.arange(stream.rows))) for stream in streams]
@@ -98,7 +102,7 @@ PROGRAMS: dict[str, Callable[[], Any]] = {
     "sed_step": functools.partial(step, "sed"),
     "seld_best": functools.partial(step, "seld:best"),
     "sed_best": functools.partial(step, "sed:best"),
-    "seld_replicas": functools.partial(step, "seld", replicas=7),
+    "seld_replicas": functools.partial(step, "seld", {"train.replicas": 7}),
     "seld_8_gpus": functools.partial(step, "seld", gpus=8),
     "sed_8_gpus": functools.partial(step, "sed", gpus=8),
     "seld_predict": functools.partial(prediction, "seld"),

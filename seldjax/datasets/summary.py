@@ -1,6 +1,5 @@
 """What a dataset holds, as tables for people."""
 
-
 import numpy as np
 
 from seldjax.datasets.dataset import Dataset, Split

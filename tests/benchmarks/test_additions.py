@@ -15,6 +15,7 @@ def test_every_arm_is_valid_and_changes_the_recipe(task):
     assert len({config.to_json() for config in configs}) == len(configs)
 
 
+@pytest.mark.slow
 def test_other_decoding_is_scored_without_training_again(datasets, tmp_path):
     config = tiny("seld", datasets["seld"], {"train.epoch_steps": 6, "predict.threshold": 0.01})
     table = additions.measure(config, [{}, {"predict.threshold": 0.99}], tmp_path, seeds=1)

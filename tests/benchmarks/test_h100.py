@@ -40,14 +40,55 @@ def test_the_model_by_hand():
     assert (step.name, step.launches) == ("tiny", 1)
 
 
-@pytest.mark.skipif(not importlib.util.find_spec("jax_cuda13_plugin"), reason="needs '.[h100]'")
-def test_each_kind_of_program_compiles_for_an_h100():
-    names = ["seld_kernels", "seld_8_gpus", "seld_replicas", "sed_best", "seld_predict"]
-    names += ["seld_features"]
-    command = [sys.executable, "-m", "benchmarks.h100", "--json", "--only", ",".join(names)]
-    result = subprocess.run(command, capture_output=True, text=True, cwd=REPOSITORY)
+needs_compiler = pytest.mark.skipif(
+    not importlib.util.find_spec("jax_cuda13_plugin"), reason="needs '.[h100]'"
+)
+# Every kernel, stacked replicas and several GPUs, in networks of one block.
+SMALL_STEPS = """
+import json, jax
+jax.config.update("jax_platforms", "cpu")
+jax.config.update("jax_enable_compilation_cache", False)
+from benchmarks.h100.programs import KERNELS, step
+small = {"model.channels": [8], "model.time_pools": [5], "model.bin_pools": [4], "model.layers": 1}
+programs = [
+    step("seld", small | {"model.width": 128, "train.replicas": 3}, gpus=8, kernels=KERNELS),
+    step("sed:best", small | {"model.time_pools": [2]}),
+]
+print(json.dumps([program.compile().as_text() for program in programs]))
+"""
+
+
+def output_of(*arguments):
+    result = subprocess.run(
+        [sys.executable, *arguments], capture_output=True, text=True, cwd=REPOSITORY
+    )
     assert result.returncode == 0, result.stderr
-    rows = {row["name"]: row for row in json.loads(result.stdout)}
-    assert [name for name in names if rows[name]["collectives"]] == ["seld_8_gpus"]
-    assert [name for name in names if not rows[name]["bfloat16_seconds"]] == ["seld_features"]
+    return json.loads(result.stdout)
+
+
+def rows_of(*names):
+    rows = output_of("-m", "benchmarks.h100", "--json", "--only", ",".join(names))
+    return {row["name"]: row for row in rows}
+
+
+@needs_compiler
+def test_each_kind_of_step_compiles_for_an_h100():
+    seld, sed = output_of("-c", SMALL_STEPS)
+    assert ("all-reduce" in seld, "all-reduce" in sed) == (True, False)
+    assert all(name in seld for name in ("attend_back_kernel", "correlate_kernel"))
+    assert "__gpu$xla.gpu.triton" in sed or "triton_kernel_call" in sed
+
+
+@needs_compiler
+def test_prediction_and_features_compile_for_an_h100():
+    rows = rows_of("seld_predict", "seld_features")
+    assert rows["seld_predict"]["bfloat16_seconds"] > rows["seld_features"]["bfloat16_seconds"] == 0
     assert any("convolution.py" in k["source"] for k in rows["seld_predict"]["costliest"])
+
+
+@pytest.mark.slow
+@needs_compiler
+def test_the_recipes_steps_compile_for_an_h100():
+    rows = rows_of("seld_kernels", "seld_8_gpus", "seld_replicas", "sed_best")
+    assert [name for name in rows if rows[name]["collectives"]] == ["seld_8_gpus"]
+    assert all(row["bfloat16_seconds"] for row in rows.values())

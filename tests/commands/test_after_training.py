@@ -106,7 +106,8 @@ def test_tune_reads_only_the_validation_split(task, runs, datasets, tmp_path, co
     for goal in ("--recall=0.99", "--precision=0.99"):
         command("tune", "--workdir", folder, "--data", data, goal)
         found[goal] = np.mean([*seldjax.load(folder).thresholds.values()])
-    assert found["--recall=0.99"] < found["--precision=0.99"]
+    gap = found["--precision=0.99"] - found["--recall=0.99"]
+    assert gap > 0 if task == "seld" else gap >= 0  # one threshold may give SED both goals
     assert "that training ended with" in repr(seldjax.load(folder))
     assert seldjax.tune(folder, data=data) == seldjax.load(folder).evaluate(split="val")
     assert (runs[task].workdir / "decoder.json").read_text() in {

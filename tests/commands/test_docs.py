@@ -19,7 +19,7 @@ from seldjax.formats.positions import read_array
 from seldjax.formats.seld_labels import read_frames
 from seldjax.geometry import to_cartesian
 from seldjax.tasks import TASKS
-from tests.support import REPOSITORY, optimised_steps, plane_wave, tiny, tiny_fields
+from tests.support import REPOSITORY, plane_wave, slow, tiny, tiny_fields
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
 
@@ -78,14 +78,13 @@ def users_folder(datasets, tmp_path, monkeypatch):
             csv.writer(file).writerows(rows)
 
 
-@pytest.mark.parametrize("name", ["README.md", "docs/commands.md", "docs/own-data.md"])
+@pytest.mark.parametrize("name", ["README.md", slow("docs/commands.md"), slow("docs/own-data.md")])
 @pytest.mark.usefixtures("users_folder")
 def test_a_walk_through_runs(name, command):
     outputs = [command(*shrunk(words)) for words in commands(REPOSITORY / name)]
     assert any(outputs)
 
 
-@optimised_steps()
 def test_a_bank_and_positions_give_located_events(command, tmp_path, monkeypatch):
     page, rng = REPOSITORY / "docs/arrays.md", np.random.default_rng(0)
     monkeypatch.chdir(tmp_path)
@@ -133,6 +132,7 @@ def test_the_python_page_runs(monkeypatch):
     assert (names["masked"].shape, names["batch"].shape) == ((1, 100, 64, 7), (8, 100, 64, 1))
 
 
+@pytest.mark.slow
 def test_the_page_on_extending_runs(datasets, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     config = tiny("seld", datasets["seld"])

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import seldjax
-from tests.support import tiny
+from tests.support import slow, tiny
 
 
-@pytest.mark.parametrize("task", ["seld", "sed"])
+@pytest.mark.parametrize("task", ["seld", slow("sed")])
 def test_an_ensemble_holds_its_members_and_trusts_the_trained_one(
     task, command, runs, datasets, tmp_path
 ):
@@ -36,7 +36,7 @@ def test_an_ensemble_holds_its_members_and_trusts_the_trained_one(
 @pytest.mark.parametrize(
     ("more", "reason"),
     [
-        ({"data.format": "mic"}, "other features"),
+        slow({"data.format": "mic"}, "other features"),
         ({"data.train_folds": (1, 5), "data.val_folds": (2,)}, "trained on 3 of the 3 val"),
         ({"data.val_folds": (6,), "data.test_folds": (5,)}, "tuned on 3 of the 3 test"),
     ],
@@ -73,6 +73,7 @@ def test_out_of_fold_weights_come_from_models_that_left_each_part_out(command, d
     assert "an ensemble of 2" in command(*arguments)
 
 
+@pytest.mark.slow
 def test_a_run_can_predict_with_the_mean_of_its_replicas(datasets, tmp_path):
     fields = {"train.replicas": 2, "predict.all_replicas": True, "predict.tune": False}
     run = seldjax.train(

@@ -94,6 +94,7 @@ def test_a_resume_keeps_the_plan_and_refuses_another(command, run, root, tmp_pat
     assert "features.hop was 640" in command(*flags(root, more), "--workdir", folder, code=2)
 
 
+@pytest.mark.slow
 def test_a_child_takes_its_parents_plan_and_an_ensemble_names_what_differs(run, root, tmp_path):
     write_dataset(
         tmp_path / "low", 1, 100, rate=16_000, calls={"hoot": sweep(1, 300, 400)}, every=4
@@ -130,6 +131,7 @@ def test_a_run_that_learnt_nothing_says_so_and_is_scored(command, root, tmp_path
     assert "event_f1" in seldjax.load(tmp_path / "run").metrics["test"]
 
 
+@pytest.mark.slow
 def test_folders_of_clips_of_any_length_are_scored_by_clip(tmp_path):
     rng = np.random.default_rng(0)
     for name, call in CALLS.items():

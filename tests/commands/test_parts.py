@@ -21,6 +21,7 @@ from tests.support import (
     finish,
     first_steps,
     in_float32,
+    slow,
     start,
     tiny,
     tiny_flags,
@@ -113,6 +114,7 @@ def test_parts_resume_exactly_and_join_an_ensemble(define, datasets):
         seldjax.load("both")
 
 
+@pytest.mark.slow
 def test_stacked_and_swept_replicas_of_parts_are_single_runs():
     alone = ALL | {
         "seed": 1,
@@ -126,6 +128,7 @@ def test_stacked_and_swept_replicas_of_parts_are_single_runs():
     assert_the_same([x[1:] for x in both], expected)
 
 
+@pytest.mark.slow
 def test_the_command_imports_parts_and_runs_them_on_two_devices(datasets):
     flags = tiny_flags("seld", datasets["seld"], ALL)
     assert "--import MODULE" in finish(start(*flags, "--workdir=run"), code=2)
@@ -186,7 +189,7 @@ def test_frames_are_averaged_down_and_repeated_up():
     assert at_frame_rate(np.arange(5.0)[:, None], 4)[:, 0].tolist() == [0, 1, 2, 3]
 
 
-@pytest.mark.parametrize("task", ["seld", "sed"])
+@pytest.mark.parametrize("task", [slow("seld"), "sed"])
 def test_a_feature_is_cached_by_its_source_and_options(task, datasets, tmp_path):
     calls = []
 

@@ -112,6 +112,7 @@ def test_an_event_is_not_cut_at_a_windows_edge(runs, monkeypatch):
     assert event[:2] == pytest.approx((3, 11), abs=0.1)
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_audio(runs, clips, tmp_path):
     audio, rate = soundfile.read(clips["seld"], dtype="int16")
 

@@ -10,7 +10,7 @@ import pytest
 
 import seldjax
 from seldjax.training.checkpoints import latest_step
-from tests.support import finish, start, tiny_flags
+from tests.support import finish, slow, start, tiny_flags
 
 LONG = {"train.steps": 600, "train.epoch_steps": 50, "train.checkpoint_seconds": 0.2}
 PLATEAU = {"train.schedule": "plateau", "train.plateau_epochs": 1}
@@ -26,6 +26,7 @@ def once_training(process):
     return process
 
 
+@pytest.mark.slow
 def test_a_run_killed_six_times_ends_as_one_left_alone(datasets, tmp_path):
     def launch(name):
         more = LONG | PLATEAU | {"data.cache_dir": tmp_path / f"{name}-cache"}
@@ -43,7 +44,7 @@ def test_a_run_killed_six_times_ends_as_one_left_alone(datasets, tmp_path):
     assert outcome(tmp_path / "killed") == outcome(tmp_path / "alone")
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.parametrize("number", [signal.SIGTERM, slow(signal.SIGINT)])
 def test_a_signal_saves_and_a_live_run_refuses_a_second(number, command, datasets, tmp_path):
     flags = [*tiny_flags("seld", datasets["seld"], {"train.steps": 10**6}), "--workdir", tmp_path]
     process = start(*flags)
@@ -56,6 +57,7 @@ def test_a_signal_saves_and_a_live_run_refuses_a_second(number, command, dataset
     assert f"Saved at step {latest_step(tmp_path / 'checkpoints')}." in output
 
 
+@pytest.mark.slow
 def test_a_full_disk_leaves_the_last_checkpoint_whole(datasets, tmp_path):
     def launch(steps):
         more = {"train.steps": steps, "model.width": 128}
@@ -71,6 +73,7 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(datasets, tmp_path):
     assert "Resuming at step 2" in finish(launch(4))
 
 
+@pytest.mark.slow
 def test_two_runs_fill_one_cache_at_once(datasets, tmp_path):
     flags = tiny_flags("sed", datasets["sed"], {"data.cache_dir": tmp_path / "cache"})
     for process in [start(*flags, "--workdir", tmp_path / name) for name in "ab"]:

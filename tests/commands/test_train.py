@@ -8,7 +8,7 @@ import seldjax
 from seldjax import configs, get_config
 from seldjax.runs.resume import default_workdir
 from seldjax.runs.setup import resolve
-from tests.support import LONGER, optimised_steps, tiny, tiny_flags
+from tests.support import LONGER, slow, tiny, tiny_flags
 
 
 @pytest.fixture
@@ -38,9 +38,10 @@ def test_a_fresh_model_finds_events(runs):
 
 
 @pytest.mark.parametrize(
-    "more", [{}, {"model.tracks": 3, "predict.swaps": True}], ids=["one_track", "three_tracks"]
+    "more",
+    [{}, slow({"model.tracks": 3, "predict.swaps": True})],
+    ids=["one_track", "three_tracks"],
 )
-@optimised_steps()
 def test_a_fresh_model_finds_classes_and_directions(more, scenes, tmp_path):
     wider = {"model.width": 48, "train.learning_rate": 0.005, "train.batch_size": 8}
     run = seldjax.train(tiny("seld", scenes, LONGER | wider | more), tmp_path)
@@ -165,6 +166,7 @@ def test_a_diverging_run_says_so(train):
     assert "train.learning_rate" in train("seld", {"train.learning_rate": 1e38}, code=2)
 
 
+@pytest.mark.slow
 def test_profile_writes_a_trace(train, tmp_path):
     train("seld", None, "--profile")
     assert list((tmp_path / "run/profile").rglob("*.xplane.pb"))
@@ -192,6 +194,7 @@ def test_other_recipes_train_and_are_scored(task, more, datasets, tmp_path):
 
 
 @pytest.mark.parametrize("task", ["seld", "sed"])
+@pytest.mark.slow
 def test_the_best_recipe_trains_and_is_scored(task, datasets, tmp_path):
     fields = {"train.steps": 2, "train.batch_size": 4, "data.held_out": 0.25}
     run = seldjax.train(

@@ -14,7 +14,7 @@ from seldjax.runs import state as run_state
 from seldjax.training.loader import Loader, training_calls
 from seldjax.training.mesh import Devices
 from seldjax.training.step import make_train_step
-from tests.support import assert_the_same, first_steps, in_float32, tiny, trainer_of
+from tests.support import assert_the_same, first_steps, in_float32, slow, tiny, trainer_of
 
 VARIANTS = [f"seld:{v}" for v in seld.VARIANTS] + [f"sed:{v}" for v in sed.VARIANTS]
 
@@ -24,7 +24,7 @@ VARIANTS = [f"seld:{v}" for v in seld.VARIANTS] + [f"sed:{v}" for v in sed.VARIA
     [
         ("seld", {"model.temporal": "conformer", "model.block": "cnn", "augment.mix": 0.5}),
         ("sed", {"train.shares": (1, 1, 2)}),  # streams that do not divide over the devices
-        ("seld", {"train.replicas": 2}),
+        slow("seld", {"train.replicas": 2}),
     ],
 )
 def test_four_devices_are_the_same_as_one(task, more):
@@ -42,7 +42,9 @@ def test_a_batch_that_does_not_divide_names_the_nearest():
         trainer_of(tiny("seld", more={"train.batch_size": 12}), devices=Devices.of(jax.devices()))
 
 
-@pytest.mark.parametrize("name", VARIANTS)
+@pytest.mark.parametrize(
+    "name", [n if n in ("seld:best", "sed:model4") else slow(n) for n in VARIANTS]
+)
 def test_every_variant_lowers_for_accelerators(name):
     devices, config = Devices.of(jax.devices()), get_config(name, {"train.batch_size": 8})
     system = System.of(config, BACKENDS["cpu"], minutes=1)

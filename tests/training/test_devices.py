@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.support import finish, start, tiny_flags
+from tests.support import finish, slow, start, tiny_flags
 
 
-@pytest.mark.parametrize("selected", ["not lowers", "lowers"])
+@pytest.mark.parametrize("selected", ["not slow", slow("slow")])
 def test_on_eight_devices(selected):
     checks = Path(__file__).with_name("on_eight_devices.py")
     result = subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", checks, "-k", selected],
+        [sys.executable, "-m", "pytest", "-q", checks, "-m", selected],
         env=os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "8"},
         capture_output=True,
         text=True,
@@ -35,6 +35,7 @@ def losses(workdir):
 
 
 @pytest.mark.parametrize(("task", "stream"), [("seld", False), ("sed", True)])
+@pytest.mark.slow
 def test_two_hosts_train_as_one_and_each_resumes_the_other(task, stream, datasets, tmp_path):
     def flags(name, steps):
         more = {"train.steps": steps, "train.schedule": "plateau", "train.warmup": 0.0}
@@ -52,7 +53,7 @@ def test_two_hosts_train_as_one_and_each_resumes_the_other(task, stream, dataset
     np.testing.assert_allclose(losses(tmp_path / "a"), losses(tmp_path / "b"), atol=1e-4)
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("number", [signal.SIGTERM, slow(signal.SIGKILL)])
 def test_a_signal_to_one_host_ends_both(number, datasets, tmp_path):
     more = {"train.steps": 10**6, "train.epoch_steps": 10**6}
     first, second = two_hosts(*tiny_flags("seld", datasets["seld"], more), "--workdir", tmp_path)
@@ -70,6 +71,7 @@ def test_a_signal_to_one_host_ends_both(number, datasets, tmp_path):
         assert 0 not in codes
 
 
+@pytest.mark.slow
 def test_ffts_in_the_step_do_not_wait_for_each_other(datasets, tmp_path):
     """Under jax 0.11, as many large FFTs at once as there are cores once hung for ever."""
     more = {"augment.fastest": 1.5, "augment.semitones": 2.0, "train.batch_size": 8}

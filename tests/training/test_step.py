@@ -21,7 +21,7 @@ from seldjax.training.config import TrainConfig
 from seldjax.training.state import DIVERGED, STOPPED, TRAINING, initial_state
 from seldjax.training.step import update
 from seldjax.training.task import LossOutput
-from tests.support import assert_the_same, first_steps, in_float32, tiny, trainer_of
+from tests.support import assert_the_same, first_steps, in_float32, slow, tiny, trainer_of
 
 RECIPE = TrainConfig(steps=100, epoch_steps=10, learning_rate=0.1)
 WEIGHTS = Weights(
@@ -114,7 +114,7 @@ def test_no_gradient_reaches_the_teacher():
     assert optax.tree.norm(teacher) == 0
 
 
-@pytest.mark.parametrize("task", ["seld", "sed"])
+@pytest.mark.parametrize("task", ["seld", slow("sed")])
 def test_a_replica_is_the_same_as_a_single_run_of_its_seed_and_settings(task):
     swept = {"sweep.learning_rate": (1e-3, 3e-3), "sweep.bin_mask": (0, 4), "augment.bin_masks": 2}
     alone = {"seed": 1, "train.learning_rate": 3e-3, "augment.bin_mask": 4, "augment.bin_masks": 2}
