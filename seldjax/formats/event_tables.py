@@ -12,7 +12,7 @@ from seldjax import limits
 from seldjax.display.phrases import some
 from seldjax.events import ANNOTATED, Event, Spans
 from seldjax.formats.classes import ADD_CLASS, spelt_as
-from seldjax.formats.seld_labels import read_angles
+from seldjax.formats.seld_labels import PLACE_COLUMNS, read_angles
 from seldjax.formats.tables import BLANKS, Table, read_table, write_table
 
 SYNONYMS = {
@@ -20,9 +20,7 @@ SYNONYMS = {
     "onset": ("start", "begin", "onset time", "start time", "begin time"),
     "offset": ("end", "stop", "offset time", "end time", "stop time"),
     "label": ("event_label", "annotation", "class", "class name", "species", "event", "category"),
-    "azimuth": ("az", "azi"),
-    "elevation": ("el", "ele"),
-    "distance": ("dist",),
+    **PLACE_COLUMNS,
 }
 _FILE = {"file": SYNONYMS["file"]}
 _EVENT = ("file", "onset", "offset", "label")

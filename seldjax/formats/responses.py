@@ -12,15 +12,13 @@ from seldjax.errors import UserError, require
 from seldjax.formats.audio import AUDIO_SUFFIXES
 from seldjax.formats.audio_sources import open_audio
 from seldjax.formats.files import find_files
-from seldjax.formats.seld_labels import read_angles
+from seldjax.formats.seld_labels import PLACE_COLUMNS, read_angles
 from seldjax.formats.sofa import read_sofa
 from seldjax.formats.tables import NoTableError, Table, read_table
 
 _COLUMNS = {
     "file": ("filename", "path", "response"),
-    "azimuth": ("az", "azi"),
-    "elevation": ("el", "ele"),
-    "distance": ("dist",),
+    **PLACE_COLUMNS,
     **dict.fromkeys([*"xyz", "room"], ()),
 }
 _TABLE = "a table with the columns file, azimuth and elevation, or file, x, y and z"

@@ -13,13 +13,12 @@ from seldjax.formats.tables import Table, read_first_row, read_table, write_tabl
 
 COLUMNS = ("polar", "cartesian")  # what six columns can be
 
+PLACE_COLUMNS = {"azimuth": ("az", "azi"), "elevation": ("el", "ele"), "distance": ("dist",)}
 _SYNONYMS = {
     "frame": ("frame index", "frame number"),
     "class": ("class index", "class id", "label"),
     "track": ("source", "event", "track index", "source index"),
-    "azimuth": ("az", "azi"),
-    "elevation": ("el", "ele"),
-    "distance": ("dist",),
+    **PLACE_COLUMNS,
     **dict.fromkeys([*"xyz", "onscreen"], ()),
 }
 # The columns after frame and class, in a file with no header.
