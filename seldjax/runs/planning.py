@@ -20,6 +20,7 @@ from seldjax.runs.folder import PLAN, RunFolder
 from seldjax.tasks import TASKS
 
 _KEPT = "the recipe's"
+_MOST_FOR_GCC = 8  # microphones, since GCC-PHAT has a map for each pair
 
 
 class Plan(NamedTuple):
@@ -98,14 +99,17 @@ def _for_array(dataset: Dataset) -> dict[str, Choice]:
     """What our recipes change for the microphones, or for the challenge that they are of."""
     if dataset.metric == "dcase2025":
         return {"model.distance": Choice(True, "the stereo challenge scores it")}
-    is_array = dataset.layouts == ("mic",) and dataset.knows_array
-    if is_array and dataset.array.aperture:
-        return {
-            "features.parts": Choice(("log_mel", "salsa_lite"), "it suits an array"),
-            "augment.reverb": Choice(0.0, "a tail shortens the delays, as elevation does"),
-            "predict.swaps": Choice(True, "their mean has no lean to one side"),
-        }
-    return {}
+    array = dataset.array
+    if not (dataset.layouts == ("mic",) and dataset.knows_array and array.aperture):
+        return {}
+    choices = {
+        "augment.reverb": Choice(0.0, "a tail shortens the delays, as elevation does"),
+        "predict.swaps": Choice(True, "their mean has no lean to one side"),
+    }
+    # A flat array or a line tells one angle by the delays' size, which GCC-PHAT keeps in noise.
+    if len(array.axes) == 3 or len(array) > _MOST_FOR_GCC:
+        choices["features.parts"] = Choice(("log_mel", "salsa_lite"), "it suits this array")
+    return choices
 
 
 def _without_swaps(config: ConfigDict, dataset: Dataset) -> dict[str, Choice]:

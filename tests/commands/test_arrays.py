@@ -8,6 +8,9 @@ import pytest
 import soundfile
 
 import seldjax
+from seldjax.datasets.dataset import Dataset
+from seldjax.formats.positions import read_array
+from seldjax.runs.planning import plan_new_run
 from tests.support import tiny, tiny_flags
 
 
@@ -92,3 +95,18 @@ def test_the_stereo_challenge_from_its_layout_to_its_scores(tmp_path, command):
     evaluated = json.loads(command("evaluate", "--workdir", run, "--json"))
     assert list(evaluated) == ["f", "le", "rde"]
     assert json.loads(scored) == pytest.approx(evaluated)
+
+
+@pytest.mark.parametrize(
+    ("array", "part"),
+    [
+        ("tetrahedron", "salsa_lite"),
+        ("respeaker-6", "spatial"),
+        ("0,0.05,0; 0,-0.05,0", "spatial"),
+        ("; ".join(f"{i // 3 / 20},{i % 3 / 20},0" for i in range(9)), "salsa_lite"),
+    ],
+)
+def test_the_recipes_choose_the_features_that_suit_an_array(array, part):
+    dataset = Dataset("", ("a",), "dcase2021", ("mic",), {}, array=read_array(array))
+    plan = plan_new_run(seldjax.get_config("seld:small"), dataset)
+    assert plan.config.features.parts == ("log_mel", part)
