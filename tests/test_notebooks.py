@@ -5,8 +5,6 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
-from tests.support import slow
-
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
 SHORT = {
     "train.steps": 2,
@@ -41,11 +39,8 @@ def assert_a_table_and_a_picture(cells):
     assert any("image/png" in data for data in shown)
 
 
-@pytest.mark.parametrize(
-    "path",
-    [path if path.stem == "tour" else slow(path) for path in NOTEBOOKS],
-    ids=lambda p: p.stem,
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_runs_and_shows_a_table_and_a_picture(path, tmp_path, monkeypatch):
     overrides = SHORT | (SHORT_SED if path.stem.startswith("sed") else SHORT_SELD)
     overrides["data.cache_dir"] = str(tmp_path / "cache")

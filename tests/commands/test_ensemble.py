@@ -55,6 +55,7 @@ def test_an_ensemble_never_replaces_a_run(command, runs):
     assert "another run" in command("ensemble", "--members", workdir, "--workdir", workdir, code=2)
 
 
+@pytest.mark.slow
 def test_out_of_fold_weights_come_from_models_that_left_each_part_out(command, datasets, tmp_path):
     more = {"train.replicas": 2, "data.train_folds": (1, 2)}
     run = seldjax.train(tiny("seld", datasets["seld"], more), tmp_path / "run")

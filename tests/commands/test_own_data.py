@@ -120,6 +120,7 @@ def test_a_paper_variant_stops_and_names_the_fields(command, root, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.slow
 def test_a_run_that_learnt_nothing_says_so_and_is_scored(command, root, tmp_path):
     data = shutil.copytree(root, tmp_path / "data")
     for index in range(2):

@@ -97,6 +97,7 @@ def test_a_stock_network_is_ablated_and_trained_again_after_an_edit(define, data
     assert seldjax.load(first.workdir).classes == first.classes
 
 
+@pytest.mark.slow
 def test_parts_resume_exactly_and_join_an_ensemble(define, datasets):
     fields = ALL | {"train.schedule": "plateau", "train.warmup": 0.0}
     whole = seldjax.train(tiny("seld", datasets["seld"], fields), "whole")

@@ -44,6 +44,7 @@ def copy_in_part(checkpoint):
     shutil.rmtree(checkpoint / "state")
 
 
+@pytest.mark.slow
 def test_a_whole_checkpoint_needs_no_commit_marker(whole, datasets, tmp_path, capsys):
     folder = shutil.copytree(whole.workdir, tmp_path / "run")
     unmark(folder / "checkpoints/6")

@@ -19,7 +19,7 @@ from seldjax.ops import attention
 from seldjax.ops.backend import Backend
 from seldjax.ops.convolution import conv2d
 from seldjax.ops.recurrence import gru
-from tests.support import in_float32
+from tests.support import in_float32, slow
 
 SPEC = ModelSpec(
     channels=(4, 8),
@@ -113,7 +113,9 @@ def test_each_network_fits_one_batch(parts):
     assert value < 0.02 * target.var()
 
 
-@pytest.mark.parametrize("parts", [NETWORKS[i] for i in (0, 1, 4, 6)], ids="-".join)
+@pytest.mark.parametrize(
+    "parts", [NETWORKS[0], NETWORKS[1], slow(NETWORKS[4]), slow(NETWORKS[6])], ids="-".join
+)
 def test_every_backends_forms_keep_the_mathematics(parts):
     network, x = small(*parts, dropout=0.1)
     weights = weights_of(network)

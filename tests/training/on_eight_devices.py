@@ -42,9 +42,7 @@ def test_a_batch_that_does_not_divide_names_the_nearest():
         trainer_of(tiny("seld", more={"train.batch_size": 12}), devices=Devices.of(jax.devices()))
 
 
-@pytest.mark.parametrize(
-    "name", [n if n in ("seld:best", "sed:model4") else slow(n) for n in VARIANTS]
-)
+@pytest.mark.parametrize("name", [n if n == "sed:model4" else slow(n) for n in VARIANTS])
 def test_every_variant_lowers_for_accelerators(name):
     devices, config = Devices.of(jax.devices()), get_config(name, {"train.batch_size": 8})
     system = System.of(config, BACKENDS["cpu"], minutes=1)

@@ -133,6 +133,7 @@ def test_a_streamed_store_gives_the_steps_of_a_resident_one():
     assert_the_same(*(first_steps(trainer_of(config, streamed=s)) for s in (True, False)))
 
 
+@pytest.mark.slow
 def test_several_steps_in_a_call_are_the_single_steps():
     config = tiny("sed", more={"train.steps": 700, "train.epoch_steps": 10})  # logs every 7
 
