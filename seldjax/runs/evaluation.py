@@ -59,10 +59,8 @@ class SplitOutputs:
     def scores(self) -> Report:
         """Scores the detections, under a title that says what was scored."""
         dataset, count = self.workspace.dataset, len(self.recordings)
-        split, report = (
-            dataset.splits[self.split],
-            self.task.report(self.recordings, self.detections),
-        )
+        split = dataset.splits[self.split]
+        report = self.task.report(self.recordings, self.detections)
         title = (
             f"{report.title} on {dataset.name}, {self.split} ({split.origin}): "
             f"{count} of {count + len(split.missing)} clips"
