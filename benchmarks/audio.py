@@ -13,12 +13,12 @@ from seldjax.augment.clips import augment_waveforms
 from seldjax.augment.spec import AugmentSpec
 from seldjax.configs import get_config
 from seldjax.configs.fields import build
-from seldjax.data.threads import CORES, in_threads
 from seldjax.features.extract import compute, extract_blocks
 from seldjax.features.spec import FeatureSpec
 from seldjax.features.spectral import apply_floor
 from seldjax.formats.audio import Samples
 from seldjax.ops.backend import default_backend
+from seldjax.threads import CORES, in_threads
 
 CHANNEL_LEVELS = {"mono": [1], "mic": [1] * 4, "foa": [1] + [3**-0.5] * 3}  # a diffuse field's
 WEAK_CLIPS = 6  # in a batch of the SED paper

@@ -100,7 +100,7 @@ class MicArray:
         """What tells the channels apart, as (channels, 3): their offsets, or else their aims."""
         return self.offsets if self.aperture else np.array(self.patterns)[:, 1:]
 
-    @property
+    @functools.cached_property
     def omni(self) -> np.ndarray:
         """The (channels,) weights that mix a coincident array to one omnidirectional signal."""
         return np.linalg.pinv(self.patterns)[0]

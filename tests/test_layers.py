@@ -6,7 +6,7 @@ import graphlib
 from tests.support import REPOSITORY
 
 LAYERS = [
-    "version errors limits geometry microphones doa events settings source_hash parts",
+    "version errors limits geometry microphones doa events settings source_hash parts threads",
     "display",
     "formats metrics decoding synth downloads",
     "ops",

@@ -11,8 +11,8 @@ from seldjax.downloads import transfer, zenodo
 from seldjax.downloads.catalogue import SOURCES, Archive
 from seldjax.downloads.destination import Destination
 from seldjax.downloads.transfer import RemoteFile
-from seldjax.downloads.unpack import require_space
 from seldjax.errors import require
+from seldjax.formats.files import require_space
 
 # An archive's own list gives the exact figure, but only once it is here. STARSS grows the most.
 _USUAL_GROWTH = 1.5

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 from ml_collections import ConfigDict
 
-from seldjax.data.threads import in_threads
 from seldjax.display.progress import progress, warn
 from seldjax.errors import UserError
 from seldjax.features.extract import Audio, extract_blocks
@@ -22,6 +21,7 @@ from seldjax.microphones import TETRAHEDRON
 from seldjax.ops.backend import default_backend
 from seldjax.tasks import TASKS
 from seldjax.tasks.base import array_of, channels_of
+from seldjax.threads import in_threads
 
 Place = str | os.PathLike
 

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from seldjax.data.threads import in_threads
 from seldjax.decoding.detections import Detections
 from seldjax.decoding.thresholds import Threshold
 from seldjax.display.progress import progress, warn
@@ -33,6 +32,7 @@ from seldjax.formats.outputs import COUNTS, RAVEN, SED_TABLE, TABLE, OutputFolde
 from seldjax.runs.pictures import picture_of
 from seldjax.runs.run import Extracted, Run
 from seldjax.tasks.base import AudioTask
+from seldjax.threads import in_threads
 
 GROUP_BATCHES = 16  # of short files, which wait on disk to share the network's batches
 # An input never takes the name of a table, in this call or a later one.

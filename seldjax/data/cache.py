@@ -11,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 
-from seldjax.data.threads import in_threads
 from seldjax.datasets.dataset import Recording
 from seldjax.features.extract import extract_blocks
 from seldjax.features.spec import FeatureSpec
@@ -20,6 +19,7 @@ from seldjax.formats.audio_sources import file_of
 from seldjax.formats.files import replacing
 from seldjax.formats.identity import content_id, digest, id_of_part
 from seldjax.ops.backend import Backend
+from seldjax.threads import in_threads
 
 VERSION = 2  # of what the entries hold
 FULL_SCALE = 16384  # of int16 audio, which leaves room for peaks above 1

@@ -16,7 +16,7 @@ from seldjax.downloads.catalogue import SOURCES, Archive
 from seldjax.downloads.unpack import unpack
 from seldjax.errors import UserError, require
 from seldjax.formats.files import UNFINISHED, find_files, replacing
-from seldjax.formats.locks import HeldError, exclusive
+from seldjax.formats.locks import exclusive
 
 
 class Destination:
@@ -50,12 +50,10 @@ class Destination:
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         """Keeps other downloads out of the folder for a `with` block, or refuses."""
-        try:
-            with exclusive(self._hidden / "lock", wait=False):
-                self._files = self._read_journal()
-                yield
-        except HeldError:
-            raise UserError(f"Another download is writing in {self.root}. Wait for it.") from None
+        refusal = f"Another download is writing in {self.root}. Wait for it."
+        with exclusive(self._hidden / "lock", refusal=refusal):
+            self._files = self._read_journal()
+            yield
 
     def missing_files(self, archive: Archive) -> list[str]:
         """Lists the files that came from `archive` and are no longer there."""

@@ -16,7 +16,7 @@ from seldjax.display.phrases import byte_size, printable, some
 from seldjax.display.progress import byte_progress, warn
 from seldjax.downloads import split_zip
 from seldjax.errors import UserError
-from seldjax.formats.files import is_hidden
+from seldjax.formats.files import is_hidden, require_space
 
 # Audio packs to about two thirds. Labels pack far better, but are small.
 _MOST_GROWTH, _ALLOWANCE_BYTES = 10, 500_000_000
@@ -38,15 +38,6 @@ _BAD_ARCHIVE = (
     RuntimeError,  # from zipfile, for a password or a method that it lacks
     *(FileExistsError, NotADirectoryError),  # for two members of one name
 )
-
-
-def require_space(folder: Path, size: int, what: str) -> None:
-    """Refuses unless the disk of `folder` has `size` bytes free for `what`."""
-    if size > (free := shutil.disk_usage(folder).free):
-        raise UserError(
-            f"{what} needs {byte_size(size)}, but its disk has {byte_size(free)} free. Free some "
-            "space and run the same command again, or choose another --output."
-        )
 
 
 def unpack(parts: Sequence[Path], folder: Path) -> None:

@@ -21,7 +21,7 @@ from typing import Any
 import numpy as np
 import soxr
 
-from seldjax.errors import UserError, require
+from seldjax.errors import UserError, first_line, require
 from seldjax.features.spec import FeatureSpec
 from seldjax.formats.audio import downmixed
 
@@ -196,14 +196,13 @@ def _from_pretrained(auto_class: Any, model: str, **options: Any) -> Any:
     try:
         return auto_class.from_pretrained(model, trust_remote_code=False, **options)
     except Exception as error:
-        cause = str(error).strip().partition("\n")[0] or type(error).__name__
         if "trust_remote_code" in str(error):
             raise UserError(
                 f"{model} needs code of its own, which seldjax does not run. {_REMEDY}"
             ) from error
         raise UserError(
-            f"Cannot load the pretrained model {model}: {cause}\nGive a name on the Hugging Face "
-            "hub that this machine can reach, or a folder with config.json, "
+            f"Cannot load the pretrained model {model}: {first_line(error)}\nGive a name on the "
+            "Hugging Face hub that this machine can reach, or a folder with config.json, "
             "preprocessor_config.json and model.safetensors."
         ) from error
 

@@ -2,10 +2,12 @@
 
 import contextlib
 import os
+import shutil
 import uuid
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from seldjax.display.phrases import byte_size
 from seldjax.errors import UserError
 
 _SYSTEM_FOLDERS = ("__MACOSX", "lost+found", "System Volume Information", "$RECYCLE.BIN")
@@ -43,6 +45,15 @@ def _refuse_unlisted(error: OSError) -> None:
     if not isinstance(error, FileNotFoundError | NotADirectoryError):
         raise UserError(
             f"{error.filename} cannot be listed: {error.strerror}. Make it readable, or move it."
+        )
+
+
+def require_space(folder: Path, size: int, what: str) -> None:
+    """Refuses unless the disk of `folder` has `size` bytes free for `what`."""
+    if size > (free := shutil.disk_usage(folder).free):
+        raise UserError(
+            f"{what} needs {byte_size(size)}, but its disk has {byte_size(free)} free. Free some "
+            "space and run the same command again, or choose another --output."
         )
 
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from seldjax.errors import UserError, require
 from seldjax.formats.buckets import in_bucket, reaching
 
 if TYPE_CHECKING:
@@ -21,29 +22,28 @@ MISSED_BEATS = 4  # after which a lease has lapsed
 _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, 524)
 
 
-class HeldError(Exception):
-    """A living process holds the lock."""
-
-
 @contextlib.contextmanager
-def exclusive(path: "Path | epath.Path", *, wait: bool = True) -> Iterator[None]:
-    """Holds the lock `path` for a `with` block. Without `wait`, it may raise `HeldError`."""
+def exclusive(path: "Path | epath.Path", *, refusal: str = "") -> Iterator[None]:
+    """Holds the lock `path` for a `with` block.
+
+    It waits for a living process that has the lock, or with a `refusal` raises that `UserError`.
+    """
     with contextlib.ExitStack() as stack:
-        if in_bucket(path) or not _hold_file_lock(Path(path), stack, wait=wait):
-            stack.enter_context(_lease(path.with_name(f"{path.name}.lease"), wait=wait))
+        if in_bucket(path) or not _hold_file_lock(Path(path), stack, refusal):
+            stack.enter_context(_lease(path.with_name(f"{path.name}.lease"), refusal))
         yield
 
 
-def _hold_file_lock(path: Path, stack: contextlib.ExitStack, *, wait: bool) -> bool:
+def _hold_file_lock(path: Path, stack: contextlib.ExitStack, refusal: str) -> bool:
     """Takes the system's lock, which ends with its process. Returns False if there are none."""
     import filelock  # only here, as it is slow to import
 
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         # The soft lock is a marker file, which no other host removes after a crash.
-        stack.enter_context(filelock.FileLock(path, blocking=wait, fallback_to_soft=False))
+        stack.enter_context(filelock.FileLock(path, blocking=not refusal, fallback_to_soft=False))
     except filelock.Timeout:
-        raise HeldError from None
+        raise UserError(refusal) from None
     except OSError as error:
         if error.errno not in _NO_LOCKS:
             raise
@@ -73,7 +73,7 @@ def _take(path: "Path | epath.Path", owner: str) -> bool:
 
 
 @contextlib.contextmanager
-def _lease(path: "Path | epath.Path", *, wait: bool) -> Iterator[None]:
+def _lease(path: "Path | epath.Path", refusal: str) -> Iterator[None]:
     """Where there are no locks, the owner keeps changing a file. No clocks are compared."""
     owner, released = uuid.uuid4().hex, threading.Event()
 
@@ -89,8 +89,7 @@ def _lease(path: "Path | epath.Path", *, wait: bool) -> Iterator[None]:
         with reaching(path.parent):
             if _take(path, owner):
                 break
-        if not wait:
-            raise HeldError
+        require(not refusal, refusal)
     heart = threading.Thread(target=beat, daemon=True)
     heart.start()
     try:

@@ -11,7 +11,6 @@ import soundfile
 import soxr
 
 from seldjax.data.store import overview
-from seldjax.data.threads import in_threads
 from seldjax.datasets.dataset import Recording
 from seldjax.datasets.labels import spans_of
 from seldjax.decoding.detections import Detections
@@ -21,6 +20,7 @@ from seldjax.formats.audio_sources import open_audio
 from seldjax.formats.event_tables import to_spans
 from seldjax.metrics import mistakes
 from seldjax.runs.evaluation import SplitOutputs
+from seldjax.threads import in_threads
 
 MOST_OF_A_KIND = 60  # which bounds a report's size
 _MOST_SECONDS = 8.0  # that a player plays

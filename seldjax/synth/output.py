@@ -1,7 +1,6 @@
 """Writing a dataset: in threads, and whole or not at all."""
 
 import contextlib
-import os
 import shutil
 import uuid
 import warnings
@@ -11,6 +10,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from seldjax.errors import UserError
+from seldjax.formats.files import require_space
+from seldjax.threads import CORES
 
 Progress = Callable[[int, int], None]  # called with the number done and the total
 
@@ -30,7 +31,7 @@ def run_jobs(
     results = []
     # pyloudnorm edits the process's warning filters, and threads restore them out of order.
     with warnings.catch_warnings():
-        pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS))
+        pool = ThreadPoolExecutor(min(CORES, _MAX_THREADS))
         try:
             for result in pool.map(work, jobs):
                 results.append(result)
@@ -55,11 +56,7 @@ def new_folder(output: Path, size: int) -> Iterator[Path]:
         partial = parent / f".partial-{uuid.uuid4().hex}"
         partial.mkdir(parents=True)
         try:
-            if size > (free := shutil.disk_usage(partial).free):
-                raise UserError(
-                    f"{output} needs {size / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB are free. "
-                    "Make fewer or shorter recordings, or choose another --output."
-                )
+            require_space(partial, size, str(output))
             yield partial
             _refuse_used(output)
             if parent == output:

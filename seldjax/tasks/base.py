@@ -19,7 +19,6 @@ from seldjax.configs.plan import Choice
 from seldjax.configs.recipes import Recipes
 from seldjax.data.sampling import Focus, Stream
 from seldjax.data.store import Column, Store, label_frames
-from seldjax.data.threads import in_threads
 from seldjax.datasets.dataset import Dataset, Recording
 from seldjax.datasets.labels import events_of
 from seldjax.decoding.detections import Detections
@@ -40,6 +39,7 @@ from seldjax.models.network import NETWORKS, Network, Weights, apply, build_netw
 from seldjax.models.spec import ModelSpec
 from seldjax.ops.backend import Backend
 from seldjax.parts import Part, PartRecord
+from seldjax.threads import in_threads
 from seldjax.training.config import TrainConfig
 from seldjax.training.optimiser import chosen_optimiser
 from seldjax.training.task import Swept, Task

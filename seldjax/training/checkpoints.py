@@ -51,8 +51,12 @@ def saved_steps(folder: epath.Path) -> list[int]:
 
 def latest_step(folder: epath.Path) -> int | None:
     """Returns the step of the newest checkpoint whose writing was finished."""
-    steps = saved_steps(folder)
-    return next((step for step in steps if step_paths.is_path_finalized(folder / str(step))), None)
+    return next((step for step in saved_steps(folder) if _is_finished(folder / str(step))), None)
+
+
+def _is_finished(checkpoint: epath.Path) -> bool:
+    with reaching(checkpoint):
+        return step_paths.is_path_finalized(checkpoint)
 
 
 def read_newest(folder: epath.Path, read: Callable[[int], Tree]) -> tuple[int, Tree]:
@@ -66,7 +70,7 @@ def read_newest(folder: epath.Path, read: Callable[[int], Tree]) -> tuple[int, T
             continue
         if errors:
             # In a bucket, a save that was cut off has its final name.
-            fault = "unfinished or damaged" if in_bucket(folder) else "damaged"
+            fault = "unfinished" if in_bucket(folder) else "damaged"
             warn(f"Checkpoint {steps[0]} in {folder} is {fault}, so that of step {step} is used.")
         return step, value
     raise errors[0] if errors else UserError(f"{folder} has no checkpoint yet. Run train again.")
@@ -80,15 +84,19 @@ def remove_after(folder: epath.Path, step: int) -> None:
 
 def load(folder: epath.Path, step: int, item: str, like: Tree) -> Tree:
     """Reads one item of a checkpoint, with the structure of `like`."""
-    names = _by_name(like)
+    names, path = _by_name(like), folder / str(step)
     try:
         if not in_bucket(folder):  # a bucket's files are whole or absent
-            _read_through(folder / str(step) / item, names)
-        abstract = dict.fromkeys(names, np.ndarray)
-        arrays = ocp.load_checkpointables(folder / str(step), {item: abstract})[item]
+            _read_through(path / item, names)
+        arrays = ocp.load_checkpointables(path, {item: dict.fromkeys(names, np.ndarray)})[item]
     except Exception as error:  # Orbax raises many kinds, bare Exception among them
+        if in_bucket(folder) and _is_finished(path):  # so it must not be skipped, and removed
+            raise UserError(
+                f"Could not read {path}, which was saved whole ({first_line(error)}).\nCheck the "
+                "connection, and try again. If some of its files were deleted, delete the rest."
+            ) from error
         raise DamagedError(
-            f"{folder / str(step)} is damaged, or is not of this config ({first_line(error)}). "
+            f"{path} is damaged, or is not of this config ({first_line(error)}). "
             "Restore the run from a copy."
         ) from error
     return jax.tree.unflatten(jax.tree.structure(like), [arrays[name] for name in names])

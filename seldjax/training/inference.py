@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from seldjax.data.threads import in_threads
 from seldjax.features.scaler import Scaler
 from seldjax.models.network import Weights
+from seldjax.threads import in_threads
 from seldjax.training.loader import Loader
 from seldjax.training.mesh import Devices
 from seldjax.training.state import over_replicas

@@ -12,7 +12,7 @@ from jax import lax
 
 from seldjax.data.sampling import Stream
 from seldjax.data.store import Store
-from seldjax.data.threads import in_threads
+from seldjax.threads import in_threads
 from seldjax.training.config import TrainConfig
 from seldjax.training.mesh import Devices
 

@@ -8,13 +8,13 @@ from seldjax.data import targets
 from seldjax.data.cache import Cache
 from seldjax.data.sampling import Stream
 from seldjax.data.store import Column, Store
-from seldjax.data.threads import in_threads
 from seldjax.datasets.dataset import Recording
 from seldjax.errors import UserError
 from seldjax.events import Frames, Spans
 from seldjax.formats import identity
 from seldjax.formats.audio import write_wav
 from seldjax.ops.backend import default_backend
+from seldjax.threads import in_threads
 from tests.support import paper_features
 
 

@@ -8,12 +8,12 @@ import pytest
 
 from benchmarks import with_librosa
 from seldjax.commands.features import compute_features
-from seldjax.data.threads import in_threads
 from seldjax.features import extract
 from seldjax.features.scaler import Scaler
 from seldjax.features.spectral import apply_floor
 from seldjax.formats.audio import Samples
 from seldjax.geometry import to_cartesian
+from seldjax.threads import in_threads
 from tests.support import paper_features
 
 BOTH = paper_features("seld", "foa", "mic")

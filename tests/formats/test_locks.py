@@ -7,8 +7,9 @@ import time
 
 import pytest
 
+from seldjax import UserError
 from seldjax.formats import locks
-from seldjax.formats.locks import HeldError, exclusive
+from seldjax.formats.locks import exclusive
 
 fcntl = pytest.importorskip("fcntl")
 
@@ -27,7 +28,8 @@ def test_a_dead_hosts_files_block_nobody_but_a_live_one_does(number, monkeypatch
     lock = tmp_path / "lock"
     lock.write_text("4321\nanother-node\n")  # filelock's own marker
     (tmp_path / "lock.lease").write_text("a process that died")
-    with exclusive(lock, wait=False), pytest.raises(HeldError), exclusive(lock, wait=False):
+    first, second = (exclusive(lock, refusal=f"{which} refused") for which in ("first", "second"))
+    with first, pytest.raises(UserError, match="second refused"), second:
         pass
     assert not (tmp_path / "lock.lease").exists()
 

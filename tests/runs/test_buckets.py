@@ -13,7 +13,7 @@ from seldjax.formats import locks
 from seldjax.runs import lock
 from seldjax.runs.folder import RunFolder
 from seldjax.runs.history import History, read_history
-from seldjax.training.checkpoints import saved_steps
+from seldjax.training import checkpoints
 
 LEASE = f"{lock.LOCK}.lease"
 
@@ -86,7 +86,7 @@ def test_the_heartbeat_outlasts_errors_of_any_kind(folder, monkeypatch):
         lambda folder: folder.refuse_foreign_files(),
         lambda folder: folder.write_json("plan.json", {}),
         lambda folder: lock.locked(folder).__enter__(),
-        lambda folder: saved_steps(folder.checkpoints),
+        lambda folder: checkpoints.saved_steps(folder.checkpoints),
     ],
 )
 def test_a_refusal_says_how_to_sign_in(folder, monkeypatch, use):
@@ -97,3 +97,25 @@ def test_a_refusal_says_how_to_sign_in(folder, monkeypatch, use):
         monkeypatch.setattr(Bucket, method, refuse)
     with pytest.raises(UserError, match=r"(?s)Anonymous caller.*auth application-default login"):
         use(folder)
+
+
+def test_only_an_unfinished_checkpoint_is_passed_over(folder, monkeypatch):
+    def fail_at_the_newest(path, items):
+        if path.name == "2":
+            raise HttpError("Service unavailable")
+        return {"best": {"kernel": 1}}
+
+    def read(step):
+        return checkpoints.load(folder.checkpoints, step, "best", {"kernel": 0})
+
+    # Orbax itself would look for Google.
+    monkeypatch.setattr(checkpoints.ocp, "load_checkpointables", fail_at_the_newest)
+    monkeypatch.setattr(
+        checkpoints.step_paths, "is_path_finalized", lambda path: (path / "finished").exists()
+    )
+    for name in ("1/arrays", "1/finished", "2/arrays"):
+        (folder.checkpoints / name).write_text("")
+    assert checkpoints.read_newest(folder.checkpoints, read) == (1, {"kernel": 1})
+    (folder.checkpoints / "2/finished").write_text("")
+    with pytest.raises(UserError, match=r"saved whole \(Service unavailable"):
+        checkpoints.read_newest(folder.checkpoints, read)
