@@ -77,7 +77,10 @@ def accdoa(outputs: jax.Array, labels: jax.Array) -> jax.Array:
         for given in itertools.product(range(tracks), repeat=tracks)
         if len(set(given)) == max(given) + 1
     ]
-    return jnp.stack(candidates).min(axis=0).mean() / tracks
+    # By index, as the gradient of `min` is NaN if XLA recomputes the errors with other rounding.
+    each = jnp.stack(candidates, axis=-1)
+    is_best = jax.nn.one_hot(each.argmin(axis=-1), len(candidates), dtype=bool)
+    return jnp.where(is_best, each, 0).sum(axis=-1).mean() / tracks
 
 
 def masked_mean(values: jax.Array, mask: ArrayLike) -> jax.Array:

@@ -32,7 +32,13 @@ def moments(x: jax.Array) -> Moments:
 
 def max_pool(x: jax.Array, size: Size, backend: Backend) -> jax.Array:
     """Takes the maximum of each (time, bins) tile of (batch, time, bins, channels)."""
-    return _tiles(x, size, backend).max(axis=(2, 4))
+    # The gradient of `jnp.max` looks for the member that equals the maximum. If XLA computes the
+    # members again with other rounding, none does, and the gradient is NaN.
+    if not backend.pool_first:
+        window = (1, *size, 1)
+        return jax.lax.reduce_window(x, -np.inf, jax.lax.max, window, window, "VALID")
+    zeros = jnp.zeros(x.shape[-1])
+    return extremes_and_moments(x, zeros, zeros + 1, size, backend, rectify=False)[0]
 
 
 def average_pool(x: jax.Array, size: Size, backend: Backend) -> jax.Array:

@@ -6,6 +6,7 @@ import numpy as np
 import optax
 import pytest
 from flax import nnx
+from jax.flatten_util import ravel_pytree
 
 from seldjax import get_config
 from seldjax.configs.fields import build
@@ -141,6 +142,26 @@ def test_every_backends_forms_keep_the_mathematics(parts):
     for name in ("cpu", "gpu", "tpu"):
         for fast, expected in zip(results(in_float32(name)), plain, strict=True):
             assert np.linalg.norm(fast - expected) < 1e-4 * np.linalg.norm(expected), name
+
+
+@pytest.mark.parametrize("pool_first", [False, True])
+@pytest.mark.parametrize("name", ["cnn", "resnet"])
+def test_max_poolings_gradient_does_not_depend_on_how_xla_rounds(name, pool_first):
+    block, x = BLOCKS[name](7, 8, (5, 4), nnx.Rngs(0)), random(2, 20, 16, 7)
+    use_backend(block, Backend(pool_first=pool_first))
+    weights = weights_of(block)
+
+    def loss(params):
+        return jnp.sum(apply(block, weights._replace(params=params), x, KEY)[0] ** 2)
+
+    def gradient(level):
+        # Unoptimised, some fusions join a product to its sum and others do not.
+        options = {"xla_backend_optimization_level": level}
+        params = {name: p + 0.1 for name, p in weights.params.items()}
+        return ravel_pytree(jax.jit(jax.grad(loss), compiler_options=options)(params))[0]
+
+    found, expected = gradient(0), gradient(1)
+    assert np.linalg.norm(found - expected) < 1e-4 * np.linalg.norm(expected)
 
 
 def test_minimal_filtering_is_the_plain_convolution():
