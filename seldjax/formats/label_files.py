@@ -102,8 +102,11 @@ def read_label_file(
         return {None: Labels()} if "selection" in table else found
     if "label" not in table:
         table.fail(0, f"the events have no class. Add a column named Annotation, or {_CHOOSE}.")
-    if directions and not ("azimuth" in table and "elevation" in table):
-        raise UserError(f"{path} needs directions for SELD (not found: azimuth, elevation).")
+    if directions and (lacking := [a for a in ("azimuth", "elevation") if a not in table]):
+        advice = " If all sources are level, add a column of 0." * (lacking == ["elevation"])
+        raise UserError(
+            f"{path} needs directions for SELD (not found: {', '.join(lacking)}).{advice}"
+        )
     table = event_tables.event_rows(table)
     table = table.where([label != _NO_EVENT for label in table.text("label")])
     table = _once_each(_confident(table, options))

@@ -165,3 +165,6 @@ def test_no_labels_or_the_wrong_columns(write, tmp_path):
     write("marks.csv", "file,onset,offset,label\na.wav,0,1,owl\n")
     with pytest.raises(UserError, match=r"marks.csv .*not found: azimuth, elevation"):
         find_seld(tmp_path)
+    write("marks.csv", "file,onset,offset,label,azimuth\na.wav,0,1,owl,30\n")
+    with pytest.raises(UserError, match=r"not found: elevation\). If all sources are level"):
+        find_seld(tmp_path)
