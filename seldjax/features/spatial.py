@@ -54,10 +54,8 @@ def _whitened_pairs(
 def gcc_phat(spectrum: jax.Array, spec: FeatureSpec) -> jax.Array:
     """Returns an array's correlations, as (pairs, frames, lags from -mels/2 to mels/2 steps)."""
     real, imaginary = _whitened_pairs(spectrum, spec)
-    # Lag 0 is a plain sum, and without it the products' width suits the vector units.
     transform = spec.lag_transform().astype(np.complex64)
-    middle = (real * transform.real[:, 0]).sum(axis=-1, keepdims=True)
-    even = exact_matmul(real, transform.real[:, 1:])
+    middle, even = jnp.split(exact_matmul(real, transform.real), [1], axis=-1)
     odd = exact_matmul(imaginary, transform.imag[:, 1:])
     return jnp.concatenate([(even + odd)[..., ::-1], middle, even - odd], axis=-1)
 

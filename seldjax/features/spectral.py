@@ -73,15 +73,7 @@ def in_bands(x: jax.Array, bank: np.ndarray) -> jax.Array:
 
 def stft(audio: jax.Array, window: np.ndarray, hop: int) -> jax.Array:
     """Maps (..., samples) to a complex (..., frames, len(window) / 2 + 1), with no padding."""
-    *leading, samples = audio.shape
-    frames, reach = (samples - len(window)) // hop + 1, -(-len(window) // hop)
-    # Shifted slices of hop-sized blocks, since gathering frames is slow on a TPU.
-    size = (frames + reach - 1) * hop
-    padded = jnp.pad(audio, [(0, 0)] * len(leading) + [(0, max(0, size - samples))])
-    blocks = padded[..., :size].reshape(*leading, -1, hop)
-    pieces = enumerate(np.split(window, hop * np.arange(1, reach)))
-    framed = [blocks[..., i : i + frames, : len(piece)] * piece for i, piece in pieces]
-    return fft.rfft(jnp.concatenate(framed, axis=-1))
+    return fft.rfft(fft.windowed_frames(audio, window, hop))
 
 
 def power_of(spectrum: jax.Array) -> jax.Array:
