@@ -1,6 +1,7 @@
 """The command line. Each command is one call of the Python API."""
 
 import errno
+import gc
 import importlib.util
 import json
 import os
@@ -66,6 +67,7 @@ def _set_up_process(flags: Namespace) -> None:
     from absl import logging
 
     keep_freed_memory()
+    gc.set_threshold(10_000)  # at Python's 700, collections take a tenth of the start
     logging.set_verbosity(logging.FATAL)  # a failed checkpoint is reported once, by us
     seldjax.use_compilation_cache()
     if _joins_hosts(flags):  # before a user's module can make an array

@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import sys
@@ -27,6 +28,7 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 # Dozens of processes import the same modules, which are then compiled only once.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
+gc.set_threshold(10_000)  # as the command does
 # No test may reach Zenodo, even by running an example from the docs.
 os.environ["SELDJAX_ZENODO_URL"] = "no-server"
 # A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt.

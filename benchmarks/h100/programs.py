@@ -80,7 +80,7 @@ def prediction(name: str) -> Any:
     predictor, frame = Predictor(task, devices), task.features.silence()
     shape = (predictor.batch_size, task.window * task.model.time_pool, *frame.shape)
     models = stack([Models(task.init(0), scaler)])
-    arguments = (models, jax.ShapeDtypeStruct(shape, frame.dtype), np.int32(0))
+    arguments = (models, jax.ShapeDtypeStruct(shape, frame.dtype), np.zeros(shape[0], np.int32))
     return predictor.forward.lower(*_placed(arguments, devices))
 
 

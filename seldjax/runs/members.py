@@ -56,7 +56,9 @@ class Members:
     def one_window(self, features: np.ndarray, view: int) -> list[jax.Array]:
         """Returns each stack's (members, 1, frames, ...) outputs for one window of features."""
         predictor, stacks = self._alone
-        return [predictor.forward(stack, features[None], np.int32(view)) for stack in stacks]
+        return [
+            predictor.forward(stack, features[None], np.full(1, view, np.int32)) for stack in stacks
+        ]
 
     def outputs(self, lengths: np.ndarray, features: Column) -> list[np.ndarray]:
         """Returns one (members, frames, tracks, classes, values) array for each recording."""

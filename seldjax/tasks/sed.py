@@ -201,7 +201,7 @@ class SedTask(SedScoring):
         return LossOutput(terms, stats, ema_stats)
 
     def predict(
-        self, weights: Weights, scaler: Scaler, features: jax.Array, view: jax.Array
+        self, weights: Weights, scaler: Scaler, features: jax.Array, views: jax.Array
     ) -> jax.Array:
         outputs, _ = self.forward(weights, self.standardised(features, scaler))
         return self.unless_silent(outputs, features)

@@ -197,15 +197,14 @@ class SeldTask(AudioTask):
         return align_tracks(outputs, reference)
 
     def predict(
-        self, weights: Weights, scaler: Scaler, features: jax.Array, view: jax.Array
+        self, weights: Weights, scaler: Scaler, features: jax.Array, views: jax.Array
     ) -> jax.Array:
-        which = jnp.full(len(features), view)
-        swapped = self.swaps.features(features, which, self.backend)
+        swapped = self.swaps.features(features, views, self.backend)
         outputs, _ = self.forward(weights, self.standardised(swapped, scaler))
         if self.model.head == "two_branch":
             length = jnp.linalg.norm(outputs[..., :3], axis=-1, keepdims=True)
             outputs = outputs[..., :3] / (length + 1e-9) * jax.nn.sigmoid(outputs[..., 3:])
-        return self.unless_silent(self.swaps.vectors(outputs, which, undo=True), features)
+        return self.unless_silent(self.swaps.vectors(outputs, views, undo=True), features)
 
     def _folded(self, outputs: np.ndarray) -> np.ndarray:
         return np.concatenate([self.features.array.fold(outputs[..., :3]), outputs[..., 3:]], -1)

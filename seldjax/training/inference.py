@@ -29,7 +29,16 @@ class Windows(NamedTuple):
 
     recordings: np.ndarray
     starts: np.ndarray
-    outputs: list[list[jax.Array]]  # by view and stack: (models, windows, frames, ...)
+    views: int
+    outputs: list[list[jax.Array]]  # by call and stack: (models, rows, frames, ...)
+
+    def by_view(self) -> list[np.ndarray]:
+        """Returns each view's (models, windows, frames, ...) outputs, on the host."""
+        windows, copies = len(self.starts), []
+        for call in self.outputs:
+            rows = np.concatenate(jax.device_get(call))
+            copies += np.split(rows, range(windows, rows.shape[1] + 1, windows), axis=1)[:-1]
+        return copies[: self.views]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -41,11 +50,11 @@ class Predictor:
 
     @functools.cached_property
     def forward(self) -> Any:
-        """The jitted function from stacked models, a batch and a view to their outputs."""
+        """The jitted function from stacked models, a batch and its rows' views to their outputs."""
 
-        def forward(models: Models, features: jax.Array, view: jax.Array) -> Any:
+        def forward(models: Models, features: jax.Array, views: jax.Array) -> Any:
             with self.devices.in_use():
-                return self.task.predict(*models, features, view)
+                return self.task.predict(*models, features, views)
 
         return self.task.backend.jit(over_replicas(forward), out_shardings=self.devices.sharding())
 
@@ -62,7 +71,12 @@ class Predictor:
         """Starts the devices on each batch in turn, and waits for none."""
         task, devices, size = self.task, self.devices, self.batch_size
         recordings, starts = loader.store.tile(max(1, round(task.window * (1 - overlap))))
-        view_indices = devices.put(list(np.arange(views, dtype=np.int32)))
+
+        @functools.cache
+        def calls(windows: int) -> list[jax.Array]:
+            """Too few windows for a batch are repeated, and each copy then takes another view."""
+            copy = np.arange(size, dtype=np.int32) // windows
+            return devices.put([(copy + i) % views for i in range(0, views, size // windows)])
 
         def request(first: int) -> tuple[slice, Any]:
             rows = slice(first, first + size)
@@ -71,8 +85,9 @@ class Predictor:
 
         for rows, batch in in_threads(request, range(0, len(starts), size), threads=1):
             features = loader.cut(batch)["features"]
-            outputs = [[self.forward(s, features, view) for s in stacks] for view in view_indices]
-            yield Windows(recordings[rows], starts[rows], outputs)
+            each = calls(len(starts[rows]))
+            outputs = [[self.forward(stack, features, own) for stack in stacks] for own in each]
+            yield Windows(recordings[rows], starts[rows], views, outputs)
 
 
 def context_weights(window: int) -> np.ndarray:
@@ -89,10 +104,10 @@ def stitch(batches: Iterable[Windows], lengths: np.ndarray, task: Task) -> list[
     totals: list[np.ndarray] = []
     shares = [np.zeros((length, 1, 1, 1), np.float32) for length in lengths]
     for batch in batches:
-        outputs, *others = (np.concatenate(jax.device_get(view)) for view in batch.outputs)
+        outputs, *others = batch.by_view()
         for other in others:
             outputs += task.align(other, outputs)
-        outputs /= len(batch.outputs)
+        outputs /= batch.views
         models, _, window, *shape = outputs.shape
         totals = totals or [np.zeros((models, length, *shape), np.float32) for length in lengths]
         taper = context_weights(window)

@@ -52,9 +52,9 @@ class Task(Protocol):
         """Returns the loss's terms on a batch. `ramp` rises from 0 to 1 early in training."""
 
     def predict(
-        self, weights: Weights, scaler: Scaler, features: jax.Array, view: jax.Array
+        self, weights: Weights, scaler: Scaler, features: jax.Array, views: jax.Array
     ) -> jax.Array:
-        """Returns outputs for stored windows. Views past 0 are test-time augmentation."""
+        """Returns outputs for stored windows, each in its view. Those past 0 are TTA."""
 
     def align(self, outputs: np.ndarray, reference: np.ndarray) -> np.ndarray:
         """Returns `outputs` in the form in which they can be averaged with `reference`."""
