@@ -37,7 +37,7 @@ ARMS: dict[str, list[Changes]] = {
         {},
         {"predict.overlap": 0.0},
         {"predict.swaps": False},
-        {"predict.threshold": 0.5},
+        {"predict.low_threshold": 0.0, "predict.threshold": 0.4},
         {"predict.tune": True},
         {"train.keep": "model"},
         {"augment.mix": 0.0},

@@ -132,6 +132,12 @@ class PredictSpec:
     """How outputs become events: `config.predict`."""
 
     threshold: float = setting(0.5, BELOW_ONE, "The activity above which a class sounds")
+    low_threshold: float = setting(
+        0.0,
+        BELOW_ONE,
+        "An event that passes `threshold` lasts, both ways, while it is above this. 0 is off",
+        task="seld",
+    )
     overlap: float = setting(
         0.0,
         between(0, 0.9),

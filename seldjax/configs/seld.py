@@ -65,7 +65,7 @@ MEDIUM = SMALL | {
     "train.ema_decay": 0.998,
     "train.keep": "better",
     "predict.swaps": True,
-    "predict.threshold": 0.4,
+    "predict.low_threshold": 0.3,
 }
 BEST = MEDIUM | {
     "model.channels": (64, 256, 256),
@@ -114,7 +114,7 @@ RECIPES = Recipes(
     SceneSettings,
     PAPER,
     VARIANTS,
-    additions=tuple(ADDITIONS),
+    additions=(*ADDITIONS, "predict.low_threshold"),
     always_open=(
         *("features.parts", "model.distance", "augment.swap"),
         *("predict.threshold", "predict.swaps"),

@@ -23,6 +23,23 @@ _THRESHOLDS = np.arange(4, 17) / 20
 _POOLED_GAIN, _CLASS_GAIN = 0.1, 0.3
 
 
+def with_hysteresis(outputs: np.ndarray, low: float) -> np.ndarray:
+    """Lengthens each unbroken run of vectors longer than `low` to its longest.
+
+    A threshold then keeps or drops whole runs, which is double thresholding. `outputs` is as in
+    `to_frames`, and a `low` of 0 changes nothing.
+    """
+    if not low:
+        return outputs
+    lengths = np.linalg.norm(outputs[..., :3], axis=-1).T  # so that each sequence is in one piece
+    is_above = lengths > low
+    is_first = np.diff(is_above, prepend=False)[is_above]
+    inside, gains = lengths[is_above], np.ones_like(lengths)
+    peaks = np.maximum.reduceat(inside, np.flatnonzero(is_first))
+    gains[is_above] = peaks[np.cumsum(is_first) - 1] / inside
+    return np.concatenate([outputs[..., :3] * gains.T[..., None], outputs[..., 3:]], axis=-1)
+
+
 def to_frames(
     outputs: np.ndarray,
     thresholds: np.ndarray | float = DEFAULT_THRESHOLD,

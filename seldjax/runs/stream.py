@@ -148,12 +148,12 @@ class Stream:
         """SELD's task with hysteresis against flicker, which SED's filters already take out."""
         if not self._task.has_directions:
             return self._task
-        own, is_on = (
-            np.array(self._task.thresholds),
-            np.isin(self._task.classes, self._joiner.labels),
-        )
+        own, low = np.array(self._task.thresholds), self._task.config.predict.low_threshold
         margin = _HYSTERESIS * own * (1 - own)
-        return self._task.with_thresholds(np.where(is_on, own - margin, own + margin).tolist())
+        # An event outlasts the window that held its peak, so the stream must remember it.
+        stop, start = (np.minimum(own, low), own) if low else (own - margin, own + margin)
+        is_on = np.isin(self._task.classes, self._joiner.labels)
+        return self._task.with_thresholds(np.where(is_on, stop, start).tolist())
 
 
 def _extended(values: np.ndarray, new: int, most: int, axis: int) -> np.ndarray:

@@ -206,13 +206,16 @@ class SeldTask(AudioTask):
             outputs = outputs[..., :3] / (length + 1e-9) * jax.nn.sigmoid(outputs[..., 3:])
         return self.unless_silent(self.swaps.vectors(outputs, views, undo=True), features)
 
-    def _folded(self, outputs: np.ndarray) -> np.ndarray:
+    def _to_threshold(self, outputs: np.ndarray) -> np.ndarray:
+        """The outputs with hysteresis, and with directions that the array can tell."""
+        outputs = accdoa.with_hysteresis(outputs, self.config.predict.low_threshold)
         return np.concatenate([self.features.array.fold(outputs[..., :3]), outputs[..., 3:]], -1)
 
     def decode(self, outputs: np.ndarray, seconds: float) -> Detections:
         edges = np.minimum(np.arange(len(outputs) + 1) / 10, seconds)
+        outputs = self._to_threshold(outputs)
         activity = np.sqrt(np.vecdot(outputs[..., :3], outputs[..., :3]).max(axis=1))
-        frames, by_row = accdoa.to_rows(self._folded(outputs), np.array(self.decoder))
+        frames, by_row = accdoa.to_rows(outputs, np.array(self.decoder))
         return Detections(FrameScores(edges, np.minimum(activity, 1)), frames, activity=by_row)
 
     def events(self, detections: Detections, seconds: float) -> list[Event]:
@@ -242,16 +245,16 @@ class SeldTask(AudioTask):
         for_f1: bool = False,
     ) -> list[float]:
         truth, default = list(map(_truth, recordings)), self.config.predict.threshold
-        folded = [*map(self._folded, outputs)]
-        return accdoa.tune_thresholds(folded, truth, self.metric, default, for_f1=for_f1).tolist()
+        ready = [*map(self._to_threshold, outputs)]
+        return accdoa.tune_thresholds(ready, truth, self.metric, default, for_f1=for_f1).tolist()
 
     def sweep(
         self, recordings: Sequence[Recording], outputs: Sequence[np.ndarray], levels: np.ndarray
     ) -> np.ndarray:
-        folded = [*map(self._folded, outputs)]
+        ready = [*map(self._to_threshold, outputs)]
 
         def at(level: float) -> np.ndarray:
-            found = [accdoa.to_frames(one, level) for one in folded]
+            found = [accdoa.to_frames(one, level) for one in ready]
             pairs = list(zip(map(_truth, recordings), found, strict=True))
             counts = metrics.count(pairs, metric=self.metric, classes=len(self.classes))
             return metrics.tallies(counts, self.metric)

@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+import shutil
 import threading
 import tracemalloc
 
@@ -48,6 +49,18 @@ def test_a_stream_finds_what_the_file_gives_in_blocks_of_any_size(task, runs, da
     assert 2 * len(active(live) & active(whole)) > 0.85 * (len(active(live)) + len(active(whole)))
     assert 5 < len(live) < 1.4 * len(whole)
     assert all(0 < event.confidence <= 1 for event in live + whole)
+
+
+def test_with_a_low_threshold_a_stream_too_keeps_whole_events(runs, datasets, tmp_path):
+    folder = shutil.copytree(runs["seld"].workdir, tmp_path / "run")
+    saved = folder / "config.json"
+    saved.write_text(saved.read_text().replace('"low_threshold": 0.0', '"low_threshold": 0.3'))
+    run, (audio, rate) = seldjax.load(folder).with_threshold(0.7), recording(datasets, "seld")
+    plain = active(runs["seld"].predict(audio[0], rate, threshold=0.7).events)
+    whole = active(run.predict(audio[0], rate).events)
+    live = active(streamed(run.stream(rate), audio, 0))
+    assert plain < whole
+    assert len(live ^ whole) < len(live ^ plain)
 
 
 def test_a_bad_block_changes_nothing_and_memory_stays_level(runs, datasets):

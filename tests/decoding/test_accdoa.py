@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from seldjax.decoding import accdoa
 from seldjax.errors import UserError
@@ -14,6 +15,25 @@ def test_a_class_is_active_strictly_above_its_own_threshold():
     assert (frames.label.tolist(), frames.azimuth.tolist()) == ([1], [90])
     assert str(frames.elevation[0]) == "0.0"
     assert np.isnan(frames.distance).all()
+
+
+def test_hysteresis_keeps_or_drops_whole_runs():
+    dog = [0.35, 0.9, 0.4, 0.2, 0.45, 0.4, 0.0, 0.6]
+    cat = [0.4, 0.4, 0.1, 0.0, 0.0, 0.0, 0.35, 0.55]  # whose first run does not join the dog's last
+    outputs = np.transpose([dog, cat])[:, None, :, None] * [0, 1, 0, 2]
+    frames = accdoa.to_frames(accdoa.with_hysteresis(outputs, 0.3), 0.5)
+    assert [frames.frame[frames.label == c].tolist() for c in (0, 1)] == [[0, 1, 2, 7], [6, 7]]
+    assert set(frames.azimuth) == {90}
+    assert frames.distance[:3].tolist() == [0.7, 1.8, 0.8]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_hysteresis_is_scipys_propagation_from_the_peaks(seed):
+    outputs = np.random.default_rng(seed).normal(0, 0.25, (40 * seed, 3, 2, 3))
+    lengths, along_time = np.linalg.norm(outputs, axis=-1), np.pad(np.ones((3, 1, 1)), 1)[1:-1]
+    expected = ndimage.binary_propagation(lengths > 0.6, along_time, lengths > 0.3)
+    found = np.linalg.norm(accdoa.with_hysteresis(outputs, 0.3), axis=-1) > 0.6
+    np.testing.assert_array_equal(found, expected)
 
 
 @pytest.mark.parametrize(

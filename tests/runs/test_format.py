@@ -15,6 +15,8 @@ import xxhash
 import seldjax
 from seldjax.configs.fields import flatten, override
 from seldjax.configs.recipes import OUR_ADDITIONS
+from seldjax.runs.folder import RunFolder
+from seldjax.runs.planning import plan_of_saved_run
 from seldjax.runs.provenance import hash_of
 from seldjax.runs.workspace import find_dataset
 from tests.support import in_float32
@@ -69,6 +71,15 @@ def test_a_format_1_run_resumes_as_it_was_and_refuses_what_it_trained_on(tmp_pat
     assert run.evaluate() == run.metrics["test"]
     with pytest.raises(seldjax.UserError, match="trained on"):
         run.evaluate(split="all")
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_saved_run_keeps_its_decoding_when_the_recipes_changes(version, tmp_path):
+    folder = shutil.copytree(FIXTURES.with_name(f"format{version}") / "seld", tmp_path / "run")
+    recipe = seldjax.get_config("seld:medium")
+    assert (recipe.predict.low_threshold, recipe.predict.swaps) == (0.3, True)
+    planned = plan_of_saved_run(recipe, RunFolder.at(folder)).config.predict
+    assert (planned.low_threshold, planned.swaps) == (0, False)
 
 
 @pytest.mark.parametrize(
