@@ -35,6 +35,11 @@ os.environ["SELDJAX_ZENODO_URL"] = "no-server"
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_collection_modifyitems(items):
+    """The longest test starts first, or one worker would end the run alone."""
+    items.sort(key=lambda item: item.originalname != "test_on_eight_devices")
+
+
 def made_once(name, make):
     """A folder that the first worker to ask fills with `make(folder)`, for all of them."""
     folder = Path(os.environ["SELDJAX_TEST_CACHE"], "made", name)

@@ -151,9 +151,9 @@ class Stream:
         own, low = np.array(self._task.thresholds), self._task.config.predict.low_threshold
         margin = _HYSTERESIS * own * (1 - own)
         # An event outlasts the window that held its peak, so the stream must remember it.
-        stop, start = (np.minimum(own, low), own) if low else (own - margin, own + margin)
+        stop = np.minimum(own - margin, low or 1)
         is_on = np.isin(self._task.classes, self._joiner.labels)
-        return self._task.with_thresholds(np.where(is_on, stop, start).tolist())
+        return self._task.with_thresholds(np.where(is_on, stop, own + margin).tolist())
 
 
 def _extended(values: np.ndarray, new: int, most: int, axis: int) -> np.ndarray:
