@@ -77,7 +77,8 @@ class Recipes:
             f"Use one of {', '.join(self.variants)}.",
         )
         values = {**self.variants.get(variant, {}), "variant": variant}
-        left_open = (*self.additions, *self.always_open) * (variant in OUR_VARIANTS)
+        added = (field for field in self.additions if field in values)
+        left_open = (*added, *self.always_open) * (variant in OUR_VARIANTS)
         left_open += self.planned * (variant in PLANNED_VARIANTS)
         plain: dict[str, Any] = {}
         for field, (default, kind, _) in self.fields.items():

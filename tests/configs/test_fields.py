@@ -89,3 +89,8 @@ def test_a_run_is_found_under_an_earlier_name(monkeypatch, tmp_path):
     for name, variant in [("seld-mse-00000000", "resnet"), ("seld-mse-11111111", "mse")]:
         RunFolder.at(f"runs/{name}").write_config(get_config(f"seld:{variant}"), [])
     assert default_workdir(get_config("seld:mse")).path.name == "seld-mse-11111111"
+
+
+def test_an_addition_to_one_recipe_renames_no_others_folder(tmp_path):
+    found = default_workdir(get_config("seld:small"), str(tmp_path))
+    assert found.path.name == "seld-small-c9069267"  # as in 0.5.0
