@@ -19,5 +19,5 @@ def require(holds: bool, message: str) -> None:
 
 
 def first_line(error: BaseException) -> str:
-    """Returns the start of what another library's error, or its cause, says."""
-    return (str(error.__cause__ or error).strip() or repr(error)).splitlines()[0][:200]
+    """Returns the start of what another library's error says."""
+    return (str(error).strip() or repr(error)).splitlines()[0][:200]

@@ -2,7 +2,7 @@
 
 import collections
 import os
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Generator, Iterable, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -12,9 +12,17 @@ CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os
 
 
 def in_threads(
-    function: Callable[[Item], Result], items: Iterable[Item], *, threads: int = min(CORES, 16)
-) -> Iterator[Result]:
-    """Maps `function` over `items` in order, holding only a few results at a time."""
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    *,
+    threads: int = min(CORES, 16),
+    wait: bool = False,
+) -> Generator[Result, None, None]:
+    """Maps `function` over `items` in order, holding only a few results at a time.
+
+    After an error, or once it is closed, it starts no more calls. With `wait`, it also waits for
+    those that are under way.
+    """
     if isinstance(items, Sized) and len(items) < 2:
         yield from map(function, items)
         return
@@ -27,6 +35,4 @@ def in_threads(
         while ahead:
             yield ahead.popleft().result()
     finally:
-        for future in ahead:
-            future.cancel()
-        pool.shutdown(wait=False)
+        pool.shutdown(wait, cancel_futures=True)

@@ -14,6 +14,7 @@ from seldjax.features.spec import SILENCE_DB, FeatureSpec
 from seldjax.formats.files import replacing
 from seldjax.formats.identity import digest
 from seldjax.ops import fft
+from seldjax.ops.framing import windowed_frames
 
 DYNAMIC_RANGE_DB = 80.0
 _BANDS_AT_ONCE = 16
@@ -73,7 +74,7 @@ def in_bands(x: jax.Array, bank: np.ndarray) -> jax.Array:
 
 def stft(audio: jax.Array, window: np.ndarray, hop: int) -> jax.Array:
     """Maps (..., samples) to a complex (..., frames, len(window) / 2 + 1), with no padding."""
-    return fft.rfft(fft.windowed_frames(audio, window, hop))
+    return fft.rfft(windowed_frames(audio, window, hop))
 
 
 def power_of(spectrum: jax.Array) -> jax.Array:

@@ -48,12 +48,14 @@ def _refuse_unlisted(error: OSError) -> None:
         )
 
 
-def require_space(folder: Path, size: int, what: str) -> None:
+def require_space(
+    folder: Path, size: int, what: str, remedy: str = "Free some space and run the command again"
+) -> None:
     """Refuses unless the disk of `folder` has `size` bytes free for `what`."""
     if size > (free := shutil.disk_usage(folder).free):
         raise UserError(
-            f"{what} needs {byte_size(size)}, but its disk has {byte_size(free)} free. Free some "
-            "space and run the same command again, or choose another --output."
+            f"{what} needs {byte_size(size)}, but its disk has {byte_size(free)} free. {remedy}, "
+            "or choose another --output."
         )
 
 

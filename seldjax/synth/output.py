@@ -5,13 +5,12 @@ import shutil
 import uuid
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
 from seldjax.errors import UserError
 from seldjax.formats.files import require_space
-from seldjax.threads import CORES
+from seldjax.threads import CORES, in_threads
 
 Progress = Callable[[int, int], None]  # called with the number done and the total
 
@@ -28,17 +27,13 @@ def run_jobs(
 
     No thread outlives the call, so the folder that they write to can then be removed.
     """
-    results = []
+    results, done = [], in_threads(work, jobs, threads=min(CORES, _MAX_THREADS), wait=True)
     # pyloudnorm edits the process's warning filters, and threads restore them out of order.
-    with warnings.catch_warnings():
-        pool = ThreadPoolExecutor(min(CORES, _MAX_THREADS))
-        try:
-            for result in pool.map(work, jobs):
-                results.append(result)
-                if progress:
-                    progress(len(results), len(jobs))
-        finally:
-            pool.shutdown(cancel_futures=True)
+    with warnings.catch_warnings(), contextlib.closing(done):
+        for result in done:
+            results.append(result)
+            if progress:
+                progress(len(results), len(jobs))
     return results
 
 
@@ -56,7 +51,7 @@ def new_folder(output: Path, size: int) -> Iterator[Path]:
         partial = parent / f".partial-{uuid.uuid4().hex}"
         partial.mkdir(parents=True)
         try:
-            require_space(partial, size, str(output))
+            require_space(partial, size, str(output), "Make fewer or shorter recordings")
             yield partial
             _refuse_used(output)
             if parent == output:

@@ -82,6 +82,11 @@ def remove_after(folder: epath.Path, step: int) -> None:
         (folder / str(later)).rmtree()
 
 
+def _reason(error: Exception) -> str:
+    """Orbax wraps the error that says what went wrong."""
+    return first_line(error.__cause__ or error)
+
+
 def load(folder: epath.Path, step: int, item: str, like: Tree) -> Tree:
     """Reads one item of a checkpoint, with the structure of `like`."""
     names, path = _by_name(like), folder / str(step)
@@ -92,11 +97,11 @@ def load(folder: epath.Path, step: int, item: str, like: Tree) -> Tree:
     except Exception as error:  # Orbax raises many kinds, bare Exception among them
         if in_bucket(folder) and _is_finished(path):  # so it must not be skipped, and removed
             raise UserError(
-                f"Could not read {path}, which was saved whole ({first_line(error)}).\nCheck the "
+                f"Could not read {path}, which was saved whole ({_reason(error)}).\nCheck the "
                 "connection, and try again. If some of its files were deleted, delete the rest."
             ) from error
         raise DamagedError(
-            f"{path} is damaged, or is not of this config ({first_line(error)}). "
+            f"{path} is damaged, or is not of this config ({_reason(error)}). "
             "Restore the run from a copy."
         ) from error
     return jax.tree.unflatten(jax.tree.structure(like), [arrays[name] for name in names])
@@ -162,6 +167,6 @@ class Writer(contextlib.ExitStack):
             raise
         except (OSError, ValueError) as error:
             raise UserError(
-                f"Could not write a checkpoint in {self._folder} ({first_line(error)}). Earlier "
+                f"Could not write a checkpoint in {self._folder} ({_reason(error)}). Earlier "
                 "ones are whole: free some space, then run the same command to resume."
             ) from error

@@ -37,7 +37,7 @@ class Windows(NamedTuple):
         windows, copies = len(self.starts), []
         for call in self.outputs:
             rows = np.concatenate(jax.device_get(call))
-            copies += np.split(rows, range(windows, rows.shape[1] + 1, windows), axis=1)[:-1]
+            copies += [rows[:, i * windows :][:, :windows] for i in range(rows.shape[1] // windows)]
         return copies[: self.views]
 
 

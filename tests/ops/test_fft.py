@@ -1,17 +1,7 @@
 import numpy as np
 import pytest
-from numpy.lib.stride_tricks import sliding_window_view
 
 from seldjax.ops import fft
-
-
-@pytest.mark.parametrize("form", [fft._gathered_frames, fft._shifted_frames])
-@pytest.mark.parametrize(("samples", "size", "hop"), [(50, 16, 7), (48, 16, 8), (41, 4, 9)])
-def test_each_devices_frames_are_numpys(form, samples, size, hop):
-    rng = np.random.default_rng(0)
-    audio, window = rng.random((2, samples), np.float32), rng.random(size, np.float32)
-    expected = sliding_window_view(audio, size, axis=-1)[:, ::hop] * window
-    np.testing.assert_array_equal(form(audio, window, hop, expected.shape[1]), expected)
 
 
 @pytest.mark.parametrize("rows", [1, 24, 29])
