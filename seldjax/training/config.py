@@ -65,7 +65,7 @@ class TrainConfig:
         count(1, 256),
         "Trains the seeds `seed`, `seed` + 1, ... together",
     )
-    optimiser: str = setting("adam", TEXT, "A registered optimiser")
+    optimiser: str = setting("adam", TEXT, "`adam`, `muon_adam` or a registered optimiser")
     options: dict[str, Any] = setting({}, OPTIONS, "Its options, such as `b2` of `optax.adam`")
     learning_rate: float = setting(1e-3, POSITIVE, "The highest learning rate", sweep=True)
     weight_decay: float = setting(
