@@ -43,8 +43,9 @@ def test_a_fresh_model_finds_events(runs):
     ids=["one_track", "three_tracks"],
 )
 def test_a_fresh_model_finds_classes_and_directions(more, scenes, tmp_path):
-    wider = {"model.width": 48, "train.learning_rate": 0.005, "train.batch_size": 8}
-    run = seldjax.train(tiny("seld", scenes, LONGER | wider | more), tmp_path)
+    wider = {"model.width": 48, "train.batch_size": 8}
+    muon = {"train.optimiser": "muon_adam", "train.steps": 600}
+    run = seldjax.train(tiny("seld", scenes, LONGER | wider | muon | more), tmp_path)
     assert run.task.views == (16 if more else 1)
     assert run.metrics["test"]["le"] < 20  # chance is 90 degrees
     assert run.metrics["test"]["f"] > 0.7
