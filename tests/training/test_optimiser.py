@@ -2,8 +2,12 @@ import jax
 import numpy as np
 import pytest
 
+import seldjax
+from seldjax.runs import state as run_state
+from seldjax.runs.workspace import find_dataset
 from seldjax.training.config import TrainConfig
 from seldjax.training.optimiser import make_optimiser
+from tests.support import tiny
 
 RATE = 0.01
 MATRICES = {  # each kernel's shape, and that of the matrices that it holds
@@ -42,3 +46,19 @@ def test_muon_leaves_the_head_and_the_vectors_to_adam(name, first_step):
     steps = -change / np.sign(gradient)  # Adam's first is of one size for every weight
     np.testing.assert_allclose(steps, steps.mean(), rtol=1e-4)
     assert RATE <= steps.mean() < 1.5 * RATE
+
+
+@pytest.mark.slow
+def test_muons_resumed_replica_ends_as_a_single_run_left_alone(datasets, tmp_path):
+    def weights(folder, more):
+        muon = {"train.optimiser": "muon_adam", "train.schedule": "plateau", "train.warmup": 0.0}
+        run = seldjax.train(tiny("seld", datasets["seld"], muon | more), tmp_path / folder)
+        outline = run_state.outline(run.task, find_dataset(run.config))
+        settings = run_state.train_config_of(run.config, outline)
+        state = run_state.saved_state(run.folder, settings.steps, run.task, settings).train_state
+        return np.concatenate([x[-1].ravel() for x in state.weights.params.values()])
+
+    swept = {"sweep.learning_rate": (1e-3, 3e-3)}
+    halfway = weights("two", swept | {"train.steps": 2})
+    resumed, alone = weights("two", swept), weights("one", {"seed": 1, "train.learning_rate": 3e-3})
+    assert np.linalg.norm(resumed - alone) < 0.01 * np.linalg.norm(resumed - halfway)
