@@ -11,7 +11,6 @@ from ml_collections import ConfigDict
 import seldjax
 from seldjax.commands.ablate import format_seeds
 from seldjax.configs.fields import override
-from seldjax.configs.seld import MEDIUM_WITH_ADAM
 from seldjax.display.tables import TextTable
 from seldjax.metrics.report import heading
 from seldjax.runs import state as run_state
@@ -25,7 +24,7 @@ Changes = Mapping[str, Any]
 # So that validation chooses nothing.
 ONE_EPOCH = {"train.epochs": 1, "train.keep": "ema", "predict.tune": False}
 SHORTENED: dict[str, Changes] = {
-    "seld": MEDIUM_WITH_ADAM | ONE_EPOCH | {"train.epoch_steps": 5000},
+    "seld": ONE_EPOCH | {"train.epoch_steps": 5000},
     "sed": ONE_EPOCH | {"train.epoch_steps": 2000, "train.ema_decay": 0.996},
 }
 # The SED tuning set's "test" split is not the benchmark's. SELD's is, so it is not shown.

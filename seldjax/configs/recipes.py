@@ -48,8 +48,6 @@ class Recipes:
     always_open: tuple[str, ...]  # other fields that all our variants leave to be settled
     planned: tuple[str, ...]  # those that `small`, `medium` and `best` also derive from the data
     decoding: tuple[str, ...]  # those that tuning replaces
-    # By variant, the values that it has since replaced, with which a saved run may have begun.
-    replaced: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
 
     @functools.cached_property
     def fields(self) -> dict[str, Field]:
@@ -71,11 +69,6 @@ class Recipes:
                     found[f"sweep.{name}"] = Field((), tuple, declared._replace(rule=values))
         return found
 
-    def earlier_values(self, variant: str) -> dict[str, Any]:
-        """Returns what one of our variants had in earlier releases, where that has changed."""
-        added = (field for field in self.additions if field in self.variants.get(variant, {}))
-        return {f: self.fields[f].default for f in added} | dict(self.replaced.get(variant, {}))
-
     def get_config(self, variant: str = "") -> ConfigDict:
         """Returns a variant's config, or with none the paper's. No field can be added to it."""
         require(
@@ -84,7 +77,8 @@ class Recipes:
             f"Use one of {', '.join(self.variants)}.",
         )
         values = {**self.variants.get(variant, {}), "variant": variant}
-        left_open = (*self.earlier_values(variant), *self.always_open) * (variant in OUR_VARIANTS)
+        added = (field for field in self.additions if field in values)
+        left_open = (*added, *self.always_open) * (variant in OUR_VARIANTS)
         left_open += self.planned * (variant in PLANNED_VARIANTS)
         plain: dict[str, Any] = {}
         for field, (default, kind, _) in self.fields.items():

@@ -58,12 +58,10 @@ MEDIUM = SMALL | {
     "model.temporal": "gru",
     "augment.mix": 0.25,
     "augment.bin_shift": 3,
-    "train.epochs": 3,
+    "train.epochs": 11,
     "train.epoch_steps": 2000,
+    "train.batch_size": 8,
     "train.window": 60,
-    "train.optimiser": "muon_adam",
-    "train.learning_rate": 1e-2,
-    "train.weight_decay": 0.1,
     "train.ema_decay": 0.998,
     "train.keep": "better",
     "predict.swaps": True,
@@ -74,16 +72,7 @@ BEST = MEDIUM | {
     "model.dropout": 0.05,
     "train.epochs": 30,
     "train.batch_size": 64,
-    "train.optimiser": "adam",  # Muon has been compared only in short runs
     "train.learning_rate": 1e-3,
-    "train.weight_decay": 0.05,
-}
-MEDIUM_WITH_ADAM = {
-    "train.epochs": 11,
-    "train.batch_size": 8,
-    "train.optimiser": "adam",
-    "train.learning_rate": 2e-3,
-    "train.weight_decay": 0.05,
 }
 
 VARIANTS: dict[str, dict[str, Any]] = {
@@ -132,6 +121,5 @@ RECIPES = Recipes(
     ),
     planned=(*PLANNED_FEATURES, "train.window"),
     decoding=("predict.threshold",),
-    replaced={"medium": MEDIUM_WITH_ADAM},
 )
 get_config = RECIPES.get_config
