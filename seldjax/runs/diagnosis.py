@@ -8,6 +8,7 @@ import numpy as np
 from seldjax.datasets.dataset import Recording
 from seldjax.datasets.labels import events_of, tags_of
 from seldjax.decoding.detections import Detections
+from seldjax.display.phrases import counted
 from seldjax.metrics.report import Report, heading
 from seldjax.runs.workspace import Workspace
 from seldjax.tasks import AudioTask
@@ -56,7 +57,7 @@ def likely_cause(
     if plan_notes:
         return " ".join(plan_notes)
     if steps < _FEW_STEPS:
-        return f"{steps} steps are too few. Raise train.steps, or leave it out."
+        return f"Training took only {counted(steps, 'step')}. Raise train.steps, or leave it out."
     if examples < _FEW_EXAMPLES * classes:
         return f"{examples} training examples are too few for {classes} classes. Label more."
     if losses and np.mean(losses[-len(losses) // 10 :]) > 0.7 * losses[0]:
