@@ -22,7 +22,7 @@ from seldjax.tasks import AudioTask
 from seldjax.training import checkpoints
 from seldjax.training.config import TrainConfig
 from seldjax.training.loop import checkpoint_items
-from seldjax.training.state import TrainerState, initial_state, stack, take
+from seldjax.training.state import TrainerState, TrainState, initial_state, stack, take
 
 PLATEAU_EPOCH_STEPS = 100  # the paper's own epochs have 125
 
@@ -120,6 +120,12 @@ def saved_state(
         checkpoints.load(folder.checkpoints, step, n, items[n]) for n in ("state", "best")
     )
     return TrainerState(state.train_state, state.selection._replace(best=best.weights))
+
+
+def last_train_state(run: Run, dataset: Dataset) -> TrainState:
+    """Reads every replica's state at the end of a finished run's training on `dataset`."""
+    train_config = train_config_of(run.config, outline(run.task, dataset))
+    return saved_state(run.folder, train_config.steps, run.task, train_config).train_state
 
 
 def memory_needed(

@@ -53,9 +53,7 @@ def test_muons_resumed_replica_ends_as_a_single_run_left_alone(datasets, tmp_pat
     def weights(folder, more):
         muon = {"train.optimiser": "muon_adam", "train.schedule": "plateau", "train.warmup": 0.0}
         run = seldjax.train(tiny("seld", datasets["seld"], muon | more), tmp_path / folder)
-        outline = run_state.outline(run.task, find_dataset(run.config))
-        settings = run_state.train_config_of(run.config, outline)
-        state = run_state.saved_state(run.folder, settings.steps, run.task, settings).train_state
+        state = run_state.last_train_state(run, find_dataset(run.config))
         return np.concatenate([x[-1].ravel() for x in state.weights.params.values()])
 
     swept = {"sweep.learning_rate": (1e-3, 3e-3)}
