@@ -8,20 +8,45 @@ from jax import lax
 from seldjax.ops import winograd
 from seldjax.ops.backend import Backend
 
+FEWEST_FOLDED_BINS = 16  # with fewer, folding adds more products than it speeds up
+
 
 def _convolve(x: jax.Array, kernel: jax.Array, groups: int = 1) -> jax.Array:
+    if x.shape[2] == kernel.shape[1] == 1:
+        axes = ("NHC", "HIO", "NHC")
+        return lax.conv_general_dilated(
+            x[:, :, 0], kernel[:, 0], (1,), "SAME", None, None, axes, groups
+        )[:, :, None]
     return lax.conv_general_dilated(
         x, kernel, (1, 1), "SAME", None, None, ("NHWC", "HWIO", "NHWC"), groups
     )
 
 
-def _fold(kernel: jax.Array, fold: int) -> jax.Array:
+def _bins_to_fold(bins: int, kernel: jax.Array, backend: Backend) -> int:
+    _, width, inputs, _ = kernel.shape
+    if not backend.fold_to_channels:
+        return 1
+    # Much of such a kernel meets only padding, and XLA misses cuDNN's own form of its gradient.
+    if bins <= width:
+        return bins
+    fold = 1
+    while (
+        backend.fold_to_channels % (inputs * fold * 2) == 0
+        and bins % (fold * 2) == 0
+        and bins // (fold * 2) >= FEWEST_FOLDED_BINS
+    ):
+        fold *= 2
+    return fold
+
+
+def _fold(kernel: jax.Array, fold: int, bins: int) -> jax.Array:
     """The kernel that does the same work when `fold` neighbouring bins are one bin's channels."""
     height, width, inputs, outputs = kernel.shape
-    reach = -(-(width // 2) // fold)
-    group, source, target, tap = np.ogrid[-reach : reach + 1, :fold, :fold, :width]
-    uses = (group * fold + source - target == tap - width // 2).astype(kernel.dtype)
-    folded = jnp.einsum("gstw,hwio->hgsito", uses, kernel, precision="highest")
+    reach = min(-(-(width // 2) // fold), bins // fold - 1)
+    tap, group, source, target = np.ogrid[:width, -reach : reach + 1, :fold, :fold]
+    uses = group * fold + source - target == tap - width // 2
+    # As a product and a sum, which fuse, to (height, groups, sources, inputs, targets, outputs).
+    folded = (uses[:, :, :, None, :, None] * kernel[:, :, None, None, :, None]).sum(axis=1)
     return folded.reshape(height, -1, fold * inputs, fold * outputs)
 
 
@@ -39,11 +64,8 @@ def conv2d(x: jax.Array, kernel: jax.Array, backend: Backend) -> jax.Array:
         and 0 < backend.winograd_channels <= inputs
     ):
         return backend.barrier(winograd.convolve_tiles(x, kernel, _convolve, backend.barrier))
-    fold = 1
-    while inputs * fold * 2 <= backend.fold_to_channels and bins % (fold * 2) == 0:
-        fold *= 2
-    if fold > 1:
-        x, kernel = x.reshape(batch, time, bins // fold, -1), _fold(kernel, fold)
+    if (fold := _bins_to_fold(bins, kernel, backend)) > 1:
+        x, kernel = x.reshape(batch, time, bins // fold, -1), _fold(kernel, fold, bins)
     if spare := -x.shape[-1] % backend.channel_multiple:
         x = jnp.pad(x, [(0, 0), (0, 0), (0, 0), (0, spare)])
         kernel = jnp.pad(kernel, [(0, 0), (0, 0), (0, spare), (0, 0)])

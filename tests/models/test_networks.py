@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
+import scipy
 from flax import nnx
 from jax.flatten_util import ravel_pytree
 
@@ -173,6 +174,20 @@ def test_minimal_filtering_is_the_plain_convolution():
 
     for fast, plain in zip(results(Backend(winograd_channels=4)), results(Backend()), strict=True):
         np.testing.assert_allclose(fast, plain, atol=1e-5 * abs(plain).max())
+
+
+@pytest.mark.parametrize(
+    ("bins", "size", "inputs", "folded"),
+    [(128, 5, 1, (3, 8)), (64, 3, 16, (3, 64)), (64, 7, 32, (5, 64)), (4, 5, 8, (32,))],
+)
+def test_folded_bins_give_scipys_correlation(bins, size, inputs, folded):
+    x, kernel = random(1, 6, bins, inputs), random(size, size, inputs, 2, seed=1)
+    traced = jax.jit(lambda *both: conv2d(*both, Backend(fold_to_channels=64))).trace(x, kernel)
+    (convolution,) = (e for e in traced.jaxpr.eqns if e.primitive.name.startswith("conv_"))
+    assert convolution.invars[1].aval.shape[1:-1] == folded
+    padded = np.pad(x[0], [(size // 2,) * 2, (size // 2,) * 2, (0, 0)])
+    expected = np.dstack([scipy.signal.correlate(padded, kernel[..., i], "valid") for i in (0, 1)])
+    np.testing.assert_allclose(traced.lower().compile()(x, kernel)[0], expected, atol=2e-4)
 
 
 def test_the_gru_follows_pytorchs_equations():
