@@ -20,6 +20,7 @@ from benchmarks.systems import System
 from benchmarks.timing import in_turn
 from seldjax.configs import get_config
 from seldjax.models import blocks, conformer, gru, layers
+from seldjax.ops import pooling
 from seldjax.ops.allocator import keep_freed_memory
 from seldjax.ops.backend import KERNELS, default_backend
 from seldjax.ops.pooling import Size
@@ -29,7 +30,8 @@ class BatchNorm(nnx.BatchNorm):
     def __init__(self, channels: int, epsilon: float = 1e-5) -> None:
         super().__init__(channels, epsilon=epsilon, momentum=0.9, rngs=nnx.Rngs(0))
 
-    def then_max_pool(self, x: jax.Array, size: Size, rectify_at: Any = None) -> jax.Array:
+    def pool_after(self, conv: Any, x: jax.Array, size: Size, rectify_at: Any = None) -> jax.Array:
+        x = conv(x)
         return nnx.max_pool(self(x if rectify_at is None else nnx.relu(x + rectify_at)), size, size)
 
 
@@ -39,13 +41,22 @@ class GruLayer(nnx.Bidirectional):
         super().__init__(forward, backward, merge_fn=lambda *both: jnp.stack(both, axis=2))
 
 
-def _conv(inputs: int, outputs: int, size: Size, rngs: nnx.Rngs, groups: int = 1) -> nnx.Conv:
-    return nnx.Conv(inputs, outputs, size, feature_group_count=groups, use_bias=False, rngs=rngs)
+class Conv(nnx.Conv):
+    def __init__(
+        self, inputs: int, outputs: int, size: Size, rngs: nnx.Rngs, groups: int = 1
+    ) -> None:
+        super().__init__(
+            inputs, outputs, size, feature_group_count=groups, use_bias=False, rngs=rngs
+        )
+
+    def extremes_and_moments(self, x: jax.Array, *others: Any, **options: Any) -> tuple:
+        options["backend"] = default_backend()
+        return pooling.extremes_and_moments(self(x), *others, **options)
 
 
 STOCK: dict[str, Any] = {
-    "Conv": _conv,
-    "DepthwiseConv": lambda channels, size, rngs: _conv(channels, channels, size, rngs, channels),
+    "Conv": Conv,
+    "DepthwiseConv": lambda channels, size, rngs: Conv(channels, channels, size, rngs, channels),
     "BatchNorm": BatchNorm,
     "Dropout": lambda rate, rngs: nnx.Dropout(rate, rngs=rngs),
     "GruLayer": GruLayer,

@@ -12,7 +12,7 @@ from jax.experimental import topologies
 from benchmarks.systems import System
 from seldjax.configs import get_config
 from seldjax.features.extract import compute
-from seldjax.ops.backend import BACKENDS, KERNELS
+from seldjax.ops.backend import BACKENDS
 from seldjax.runs import state as run_state
 from seldjax.training.inference import Models, Predictor
 from seldjax.training.loader import Call, Loader
@@ -29,11 +29,9 @@ gpu_device_info { cuda_compute_capability { major: 9 } core_count: 132 fpus_per_
   shared_memory_per_block_optin: 232448 registers_per_core_limit: 65536
   registers_per_block_limit: 65536 block_dim_limit_x: 2147483647 block_dim_limit_y: 65535
   block_dim_limit_z: 65535 }"""
-# Nothing can be timed, and Triton's untimed tiles do not compile, so cuBLAS has all the matmuls.
-UNTIMED = {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False}
+UNTIMED = ("xla_gpu_autotune_level", 0)  # nothing can be timed
 BACKEND = dataclasses.replace(
-    BACKENDS["gpu"],
-    compiler_options=tuple((dict(BACKENDS["gpu"].compiler_options) | UNTIMED).items()),
+    BACKENDS["gpu"], compiler_options=(*BACKENDS["gpu"].compiler_options, UNTIMED)
 )
 
 
@@ -98,7 +96,6 @@ def features(name: str) -> Any:
 
 PROGRAMS: dict[str, Callable[[], Any]] = {
     "seld_step": functools.partial(step, "seld"),
-    "seld_kernels": functools.partial(step, "seld", kernels=KERNELS),
     "sed_step": functools.partial(step, "sed"),
     "seld_best": functools.partial(step, "seld:best"),
     "sed_best": functools.partial(step, "sed:best"),

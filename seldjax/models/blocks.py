@@ -26,7 +26,7 @@ class CnnBlock(Module):
 
     def __call__(self, x: jax.Array) -> jax.Array:
         bias = jnp.asarray(self.bias[...])
-        return self.norm.then_max_pool(self.conv(x), self.pool, rectify_at=bias)
+        return self.norm.pool_after(self.conv, x, self.pool, rectify_at=bias)
 
 
 class SeldnetBlock(Module):
@@ -48,7 +48,7 @@ class SeldnetBlock(Module):
         self.pool = pool
 
     def __call__(self, x: jax.Array) -> jax.Array:
-        return self.dropout(jax.nn.relu(self.norm.then_max_pool(self.conv(x), self.pool)))
+        return self.dropout(jax.nn.relu(self.norm.pool_after(self.conv, x, self.pool)))
 
 
 class FrequencyDynamicConv(Module):

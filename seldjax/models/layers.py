@@ -13,7 +13,7 @@ import numpy as np
 from flax import nnx
 from jax import lax
 
-from seldjax.ops import convolution, noise, pooling
+from seldjax.ops import conv_pool, convolution, noise, pooling
 from seldjax.ops.backend import Backend
 from seldjax.settings import is_on
 
@@ -83,6 +83,13 @@ class Conv(Module):
     def __call__(self, x: jax.Array) -> jax.Array:
         return convolution.conv2d(x, jnp.asarray(self.kernel[...]), self.backend)
 
+    def extremes_and_moments(
+        self, x: jax.Array, bias: jax.Array, sign: jax.Array, size: pooling.Size, *, rectify: bool
+    ) -> tuple[jax.Array, pooling.Moments]:
+        """Returns `pooling.extremes_and_moments` of `self(x)`."""
+        kernel, backend = jnp.asarray(self.kernel[...]), self.backend
+        return conv_pool.extremes_and_moments(x, kernel, bias, sign, size, backend, rectify=rectify)
+
 
 class DepthwiseConv(Module):
     """A convolution of each channel of (batch, time, bins, channels) with a kernel of its own."""
@@ -134,17 +141,18 @@ class BatchNorm(Module):
         gain, shift = self.backend.barrier((gain, self.bias[...] - mean * gain))
         return x * gain + shift
 
-    def then_max_pool(
-        self, x: jax.Array, size: pooling.Size, *, rectify_at: jax.Array | None = None
+    def pool_after(
+        self, conv: Conv, x: jax.Array, size: pooling.Size, *, rectify_at: jax.Array | None = None
     ) -> jax.Array:
-        """Returns `max_pool(self(x))`, or with `rectify_at` that of `relu(x + rectify_at)`."""
+        """Returns `max_pool(self(conv(x)))`, or with `rectify_at` that of its ReLU.
+
+        The ReLU comes before the norm, as `relu(conv(x) + rectify_at)`.
+        """
         rectify = rectify_at is not None
-        bias = jnp.zeros(x.shape[-1]) if rectify_at is None else rectify_at
+        bias = jnp.zeros(self.scale.shape) if rectify_at is None else rectify_at
         if not self.backend.pool_first:
-            normalised = self(jax.nn.relu(x + bias) if rectify else x)
+            normalised = self(jax.nn.relu(conv(x) + bias) if rectify else conv(x))
             return pooling.max_pool(normalised, size, self.backend)
         sign = jnp.where(self.scale[...] < 0, -1.0, 1.0)
-        extremes, moments = pooling.extremes_and_moments(
-            x, bias, sign, size, self.backend, rectify=rectify
-        )
+        extremes, moments = conv.extremes_and_moments(x, bias, sign, size, rectify=rectify)
         return self(extremes, of=moments)

@@ -11,7 +11,7 @@ from seldjax.ops.accelerator import require_usable_accelerator
 from seldjax.ops.program_cache import drop_damaged_programs
 
 Tree = TypeVar("Tree")
-KERNELS = ("attention", "convolution", "pooling", "recurrence")  # the modules of `ops.kernels`
+KERNELS = ("attention", "conv_pool", "convolution", "pooling", "recurrence")  # in `ops.kernels`
 
 
 @jax.custom_vjp
@@ -84,10 +84,11 @@ BACKENDS = {
     "gpu": Backend(
         dtype=jnp.bfloat16,
         pool_first=True,
+        fold_to_channels=64,
         channel_multiple=8,
         depthwise="banded",
         hoist_recurrence=True,
-        kernels=("recurrence",),  # the others have run on a GPU only in the papers' steps
+        kernels=("attention", "convolution", "pooling", "recurrence"),  # those that a GPU has run
         swap_by_gather=True,
         join_gradients=True,
         compiler_options=(
@@ -96,6 +97,8 @@ BACKENDS = {
                 "xla_gpu_enable_command_buffer",
                 "FUSION,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL,CONVOLUTION,CONDITIONAL,WHILE",
             ),
+            ("xla_gpu_command_buffer_scheduling_mode", "CONCURRENT"),  # small kernels overlap
+            ("xla_gpu_enable_triton_gemm", False),  # cuBLAS is quicker, and needs less compiling
         ),
     ),
     "tpu": Backend(dtype=jnp.bfloat16, pool_first=True, depthwise="shifted", hoist_recurrence=True),

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -70,24 +71,31 @@ def _activate(rectify: bool, x: jax.Array, bias: jax.Array) -> jax.Array:
     return jnp.maximum(x, 0) if rectify else x
 
 
+def take_member(
+    rectify: bool, found: tuple, index: Any, member: jax.Array, bias: jax.Array, sign: jax.Array
+) -> tuple:
+    """Adds a member to each tile's best signed value, its place, the sum and the sum of squares."""
+    (best, where, total, squares), value = found, _activate(rectify, member, bias)
+    where = jnp.where(value * sign > best, index, where)
+    return jnp.maximum(best, value * sign), where, total + value, squares + value**2
+
+
 def _scan_members(
     rectify: bool, members: Sequence[jax.Array], bias: jax.Array, sign: jax.Array
 ) -> tuple[jax.Array, ...]:
     """Each tile's extreme, which member that is, and the sums of its values and their squares."""
-    first, *others = (_activate(rectify, member, bias) for member in members)
-    best, total, squares = first * sign, first, first**2
-    where = jnp.zeros(first.shape, jnp.int8 if len(others) < 128 else jnp.int32)
-    for index, member in enumerate(others, 1):
-        where = jnp.where(member * sign > best, index, where)
-        best = jnp.maximum(best, member * sign)
-        total, squares = total + member, squares + member**2
-    return (best * sign).astype(members[0].dtype), where, total, squares
+    first = _activate(rectify, members[0], bias)
+    where = jnp.zeros(first.shape, jnp.int8 if len(members) <= 128 else jnp.int32)
+    found: tuple = (first * sign, where, first, first**2)
+    for index, member in enumerate(members[1:], 1):
+        found = take_member(rectify, found, index, member, bias, sign)
+    return (found[0] * sign).astype(members[0].dtype), *found[1:]
 
 
-def _slope(
+def member_slope(
     rectify: bool, x: jax.Array, d_own: jax.Array, bias: jax.Array, *d_sums: jax.Array
 ) -> jax.Array:
-    """A member's cotangent. `d_own` is its extreme's if it is the extreme, and otherwise 0."""
+    """Returns a member's cotangent. `d_own` is the extreme's where it is that, and otherwise 0."""
     value, (d_total, d_squares) = _activate(rectify, x, bias), d_sums
     d = d_total + 2 * d_squares * value + d_own
     return jnp.where(value > 0, d, 0) if rectify else d
@@ -111,7 +119,7 @@ def _forward(
 
 def _backward(rectify: bool, in_kernels: bool, saved: tuple, cotangents: tuple) -> tuple:
     (tiles, bias, where), (d_extreme, d_moments) = saved, cotangents
-    slope, (height, width) = functools.partial(_slope, rectify), tiles.shape[2::2]
+    slope, (height, width) = functools.partial(member_slope, rectify), tiles.shape[2::2]
     d_sums = [d * (tiles.shape[-1] / tiles.size) for d in d_moments]
     if in_kernels:
         from seldjax.ops.kernels import pooling

@@ -43,16 +43,18 @@ def test_the_model_by_hand():
 needs_compiler = pytest.mark.skipif(
     not importlib.util.find_spec("jax_cuda13_plugin"), reason="needs '.[h100]'"
 )
-# Every kernel, stacked replicas and several GPUs, in networks of one block.
+# Every kernel, stacked replicas and several GPUs, in networks of two blocks.
 SMALL_STEPS = """
 import json, jax
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_enable_compilation_cache", False)
-from benchmarks.h100.programs import KERNELS, step
-small = {"model.channels": [8], "model.time_pools": [5], "model.bin_pools": [4], "model.layers": 1}
+from benchmarks.h100.programs import step
+from seldjax.ops.backend import KERNELS
+small = {"model.channels": [64, 8], "model.bin_pools": [4, 4], "model.layers": 1}
+seld = {"model.time_pools": [5, 1], "model.width": 128, "train.replicas": 3}
 programs = [
-    step("seld", small | {"model.width": 128, "train.replicas": 3}, gpus=8, kernels=KERNELS),
-    step("sed:best", small | {"model.time_pools": [2]}),
+    step("seld", small | seld, gpus=8, kernels=KERNELS),
+    step("sed:best", small | {"model.time_pools": [2, 1]}),
 ]
 print(json.dumps([program.compile().as_text() for program in programs]))
 """
@@ -75,7 +77,7 @@ def rows_of(*names):
 def test_each_kind_of_step_compiles_for_an_h100():
     seld, sed = output_of("-c", SMALL_STEPS)
     assert ("all-reduce" in seld, "all-reduce" in sed) == (True, False)
-    assert all(name in seld for name in ("attend_back_kernel", "correlate_kernel"))
+    assert all(name in seld for name in ("attend_back", "correlate", "conv_pool_back"))
     assert "__gpu$xla.gpu.triton" in sed or "triton_kernel_call" in sed
 
 
@@ -89,6 +91,6 @@ def test_prediction_and_features_compile_for_an_h100():
 @pytest.mark.slow
 @needs_compiler
 def test_the_recipes_steps_compile_for_an_h100():
-    rows = rows_of("seld_kernels", "seld_8_gpus", "seld_replicas", "sed_best")
+    rows = rows_of("seld_step", "seld_8_gpus", "seld_replicas", "sed_best")
     assert [name for name in rows if rows[name]["collectives"]] == ["seld_8_gpus"]
     assert all(row["bfloat16_seconds"] for row in rows.values())

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from seldjax.ops import attention, convolution, pooling, recurrence
+from seldjax.ops import attention, conv_pool, convolution, pooling, recurrence
 from seldjax.ops.backend import KERNELS, Backend
 
 
@@ -17,11 +17,21 @@ def pooled(size, rectify):
     return function
 
 
+def convolved(size, rectify):
+    def function(x, kernel, bias, backend):
+        sign = jnp.where(jnp.arange(len(bias)) % 3, 1.0, -1.0)
+        return conv_pool.extremes_and_moments(x, kernel, bias, sign, size, backend, rectify=rectify)
+
+    return function
+
+
 def gru(inputs, kernel, bias, backend):
     return recurrence.gru(inputs, kernel / 8, bias, backend)
 
 
 CASES = {
+    "conv_pool": (convolved((5, 4), True), [(2, 20, 64, 17), (3, 3, 17, 64), (64,)]),
+    "conv_pool of odd sizes": (convolved((2, 3), False), [(3, 22, 21, 1), (3, 3, 1, 64), (64,)]),
     "pooling": (pooled((5, 4), True), [(3, 30, 16, 64), (64,)]),
     "pooling of odd sizes": (pooled((1, 3), False), [(2, 7, 9, 8), (8,)]),
     "attention": (attention.attend, [(3, 60, 3 * 128), (120, 128), (2, 2, 64)]),

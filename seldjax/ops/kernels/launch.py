@@ -29,6 +29,7 @@ def over_rows(
     *,
     parts: int = 1,
     warps: int = 4,
+    stages: int = 1,
 ) -> list[jax.Array]:
     """Calls `kernel(program, *rows, *shared, *results)` for each part of each row of a batch.
 
@@ -49,7 +50,7 @@ def over_rows(
             grid=(len(rows[0]) * parts,),
             in_specs=[*map(one_row, rows), *[pl.BlockSpec()] * len(shared)],
             out_specs=[*map(one_row, outputs)],
-            compiler_params=triton.CompilerParams(num_warps=warps, num_stages=1),
+            compiler_params=triton.CompilerParams(num_warps=warps, num_stages=stages),
             name=getattr(kernel, "func", kernel).__name__.strip("_"),
         )
         compiled = call(functools.partial(start, triton.debug_barrier))
