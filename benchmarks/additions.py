@@ -11,6 +11,7 @@ from ml_collections import ConfigDict
 import seldjax
 from seldjax.commands.ablate import format_seeds
 from seldjax.configs.fields import override
+from seldjax.configs.seld import MUON, RECIPES
 from seldjax.display.tables import TextTable
 from seldjax.metrics.report import heading
 from seldjax.runs import state as run_state
@@ -23,8 +24,9 @@ Changes = Mapping[str, Any]
 
 # So that validation chooses nothing.
 ONE_EPOCH = {"train.epochs": 1, "train.keep": "ema", "predict.tune": False}
+WITH_ADAM = {field: RECIPES.earlier_values("medium")[field] for field in MUON}
 SHORTENED: dict[str, Changes] = {
-    "seld": ONE_EPOCH | {"train.epoch_steps": 5000},
+    "seld": WITH_ADAM | ONE_EPOCH | {"train.epoch_steps": 5000},
     "sed": ONE_EPOCH | {"train.epoch_steps": 2000, "train.ema_decay": 0.996},
 }
 # The SED tuning set's "test" split is not the benchmark's. SELD's is, so it is not shown.

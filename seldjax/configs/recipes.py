@@ -48,6 +48,8 @@ class Recipes:
     always_open: tuple[str, ...]  # other fields that all our variants leave to be settled
     planned: tuple[str, ...]  # those that `small`, `medium` and `best` also derive from the data
     decoding: tuple[str, ...]  # those that tuning replaces
+    # Variants as they were in an earlier release, with which a saved run may have begun.
+    earlier: Mapping[str, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
 
     @functools.cached_property
     def fields(self) -> dict[str, Field]:
@@ -69,6 +71,13 @@ class Recipes:
                     found[f"sweep.{name}"] = Field((), tuple, declared._replace(rule=values))
         return found
 
+    def earlier_values(self, variant: str) -> dict[str, Any]:
+        """Returns what one of our variants had in earlier releases, where that has changed."""
+        now = self.variants.get(variant, {})
+        then = self.earlier.get(variant, now)
+        changed = {f: then.get(f, self.fields[f].default) for f in now if then.get(f) != now[f]}
+        return changed | {f: self.fields[f].default for f in self.additions if f in now}
+
     def get_config(self, variant: str = "") -> ConfigDict:
         """Returns a variant's config, or with none the paper's. No field can be added to it."""
         require(
@@ -77,8 +86,7 @@ class Recipes:
             f"Use one of {', '.join(self.variants)}.",
         )
         values = {**self.variants.get(variant, {}), "variant": variant}
-        added = (field for field in self.additions if field in values)
-        left_open = (*added, *self.always_open) * (variant in OUR_VARIANTS)
+        left_open = (*self.earlier_values(variant), *self.always_open) * (variant in OUR_VARIANTS)
         left_open += self.planned * (variant in PLANNED_VARIANTS)
         plain: dict[str, Any] = {}
         for field, (default, kind, _) in self.fields.items():

@@ -54,7 +54,7 @@ SMALL = {
     "predict.overlap": 0.5,
     "predict.tune_ensemble": True,
 }
-MEDIUM = SMALL | {
+MEDIUM_WITH_ADAM = SMALL | {
     "model.temporal": "gru",
     "augment.mix": 0.25,
     "augment.bin_shift": 3,
@@ -67,7 +67,19 @@ MEDIUM = SMALL | {
     "predict.swaps": True,
     "predict.low_threshold": 0.3,
 }
-BEST = MEDIUM | {
+# Muon fits a few hundred sounds so soon that it gains from more regularisation.
+MUON = {
+    "model.dropout": 0.1,
+    "augment.mix": 0.5,
+    "augment.speed": 0.2,
+    "train.epochs": 4,
+    "train.batch_size": 16,
+    "train.optimiser": "muon_adam",
+    "train.learning_rate": 1e-2,
+    "train.weight_decay": 0.1,
+}
+MEDIUM = MEDIUM_WITH_ADAM | MUON
+BEST = MEDIUM_WITH_ADAM | {
     "model.channels": (64, 256, 256),
     "model.dropout": 0.05,
     "train.epochs": 30,
@@ -121,5 +133,6 @@ RECIPES = Recipes(
     ),
     planned=(*PLANNED_FEATURES, "train.window"),
     decoding=("predict.threshold",),
+    earlier={"medium": MEDIUM_WITH_ADAM},
 )
 get_config = RECIPES.get_config

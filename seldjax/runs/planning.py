@@ -132,11 +132,12 @@ def _without_swaps(config: ConfigDict, dataset: Dataset) -> dict[str, Choice]:
 
 def plan_of_saved_run(config: ConfigDict, folder: RunFolder) -> Plan:
     """Returns the plan that a run started with. A field that was set then is not filled in."""
-    then, paper = flatten(folder.read_config()), flatten(get_config(config.task))
+    then = flatten(folder.read_config())
     if folder.has(PLAN):
         saved = folder.read_json(PLAN, lambda plain: {f: Choice(**c) for f, c in plain.items()})
-        # A run that began before one of our recipes' additions goes on without it.
-        kept = [f for f in TASKS[config.task].recipes.additions if then[f] == paper[f]]
+        # A run that began before its recipe changed goes on as it began.
+        earlier = TASKS[config.task].recipes.earlier_values(config.variant)
+        kept = [field for field, value in earlier.items() if then[field] == value]
     else:  # format 1
         saved, kept = {}, open_fields(config)
     values = flatten({field: choice.value for field, choice in saved.items()})

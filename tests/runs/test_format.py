@@ -82,6 +82,19 @@ def test_a_saved_run_keeps_its_decoding_when_the_recipes_changes(version, tmp_pa
     assert (planned.low_threshold, planned.swaps) == (0, False)
 
 
+def test_a_run_of_seld_medium_with_adam_goes_on_under_the_same_command(tmp_path):
+    adam = {"optimiser": "adam", "learning_rate": 2e-3, "weight_decay": 0.05, "batch_size": 8}
+    then = {f"train.{name}": value for name, value in (adam | {"epochs": 11}).items()}
+    then |= {"model.dropout": 0.0, "augment.mix": 0.25, "augment.speed": 0.0}
+    folder, recipe = RunFolder.at(tmp_path), seldjax.get_config("seld:medium")
+    folder.write_config(seldjax.get_config("seld:medium", then), [])
+    folder.write_json("plan.json", {})
+    assert flatten(plan_of_saved_run(recipe, folder).config) == flatten(recipe) | then
+    # A rate of the user's own is not filled in, so a resume without it is refused.
+    folder.write_config(seldjax.get_config("seld:medium", then | {"train.learning_rate": 1}), [])
+    assert plan_of_saved_run(recipe, folder).config.train.learning_rate == 0.01
+
+
 @pytest.mark.parametrize(
     ("damage", "message"),
     [

@@ -62,4 +62,5 @@ def test_every_variant_lowers_for_accelerators(name):
         assert "callback" not in text
         products = re.findall(r"stablehlo\.(?:dot_general|convolution).*", text)
         assert products
-        assert [p for p in products if "bf16>," not in p and "HIGHEST" not in p] == []
+        rounded = [p for p in products if "bf16>," not in p and "HIGHEST" not in p]
+        assert bool(rounded) == (config.train.optimiser == "muon_adam")  # whose own may round
