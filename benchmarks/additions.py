@@ -79,6 +79,7 @@ def scores_of(run: seldjax.Run, changes: Changes) -> list[dict[str, Any]]:
     """Each seed's scores by split, from the run's final weights under other settings."""
     config, devices = override(run.config, changes), run.members[0].predictor.devices
     task, dataset = make_task(config, run.record, run.task.backend), find_dataset(config)
+    task.init(0)  # builds the network, which a trace cannot
     train_state = run_state.last_train_state(run, dataset)
     weights = (
         train_state.ema if config.train.keep == "ema" and train_state.ema else train_state.weights
