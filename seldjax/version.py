@@ -1,3 +1,3 @@
 """The release. Outputs record it, so that another release makes them again."""
 
-VERSION = "0.6.1"
+VERSION = "0.7.0"
