@@ -12,7 +12,7 @@ FEWEST_FOLDED_BINS = 16  # with fewer, folding adds more products than it speeds
 
 
 def _convolve(x: jax.Array, kernel: jax.Array, groups: int = 1) -> jax.Array:
-    if x.shape[2] == kernel.shape[1] == 1:
+    if x.shape[2] == kernel.shape[1] == 1:  # an axis of 1 would hide its gradient from cuDNN
         axes = ("NHC", "HIO", "NHC")
         return lax.conv_general_dilated(
             x[:, :, 0], kernel[:, 0], (1,), "SAME", None, None, axes, groups
