@@ -144,9 +144,9 @@ class BatchNorm(Module):
     def pool_after(
         self, conv: Conv, x: jax.Array, size: pooling.Size, *, rectify_at: jax.Array | None = None
     ) -> jax.Array:
-        """Returns `max_pool(self(conv(x)))`, or with `rectify_at` that of its ReLU.
+        """Returns `max_pool(self(conv(x)))`.
 
-        The ReLU comes before the norm, as `relu(conv(x) + rectify_at)`.
+        With `rectify_at`, it returns `max_pool(self(relu(conv(x) + rectify_at)))`.
         """
         rectify = rectify_at is not None
         bias = jnp.zeros(self.scale.shape) if rectify_at is None else rectify_at

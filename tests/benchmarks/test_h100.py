@@ -77,7 +77,9 @@ def rows_of(*names):
 def test_each_kind_of_step_compiles_for_an_h100():
     seld, sed = output_of("-c", SMALL_STEPS)
     assert ("all-reduce" in seld, "all-reduce" in sed) == (True, False)
-    assert all(name in seld for name in ("attend_back", "correlate", "conv_pool_back"))
+    assert all(
+        name in seld for name in ("attend_back_kernel", "correlate_kernel", "conv_pool_back")
+    )
     assert "__gpu$xla.gpu.triton" in sed or "triton_kernel_call" in sed
 
 

@@ -42,9 +42,15 @@ def test_a_batch_that_does_not_divide_names_the_nearest():
         trainer_of(tiny("seld", more={"train.batch_size": 12}), devices=Devices.of(jax.devices()))
 
 
-@pytest.mark.parametrize("name", [n if n == "sed:model4" else slow(n) for n in VARIANTS])
-def test_every_variant_lowers_for_accelerators(name):
-    devices, config = Devices.of(jax.devices()), get_config(name, {"train.batch_size": 8})
+@pytest.mark.parametrize(
+    ("name", "more"),
+    [
+        *((n, {}) if n == "sed:model4" else slow(n, {}) for n in VARIANTS),
+        slow("seld:medium", {"train.optimiser": "adam"}),  # so that only Muon's products may round
+    ],
+)
+def test_every_variant_lowers_for_accelerators(name, more):
+    devices, config = Devices.of(jax.devices()), get_config(name, {"train.batch_size": 8} | more)
     system = System.of(config, BACKENDS["cpu"], minutes=1)
     loaders = [Loader.of(stream.store, devices, streamed=False) for stream in system.streams]
     calls = training_calls(

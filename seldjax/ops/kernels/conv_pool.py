@@ -126,10 +126,8 @@ def spread(
             places, d_own = (load(r, tiles, jnp.arange(channels)).T for r in (where, d_extreme))
 
             def add(member: jax.Array, sums: tuple) -> tuple:
-                (values, windows), (by_tap, total) = (
-                    layout.convolve(x, weights, tiles, member),
-                    sums,
-                )
+                by_tap, total = sums
+                values, windows = layout.convolve(x, weights, tiles, member)
                 d = slope(values, jnp.where(places == member, d_own, 0), *constants)
                 d = layout.existing(tiles, d)
                 by_tap = [s + product(d, each) for s, each in zip(by_tap, windows, strict=True)]
